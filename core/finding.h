@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/origin.h"
+#include "core/shape.h"
+#include "core/value.h"
+
+namespace kvcontract {
+
+enum class Severity { error, warning, note };
+enum class Confidence { certain, likely, possible };
+
+// Takes one of three forms: `used` with `instead_of`, `factor`, or `constraint`.
+struct Cause {
+  Confidence confidence = Confidence::possible;
+  std::string used;
+  std::string instead_of;
+  std::string factor;                   // a shard degree applied once too often or too seldom
+  std::vector<std::string> constraint;  // the quantities of a broken rule or a disagreement
+
+  bool operator==(const Cause&) const = default;
+};
+
+// A place in the user's files, and what it does there.
+struct Label {
+  Origin origin;
+  std::string text;
+};
+
+// One line of a finding's arithmetic: "accepts 1048576 = 32 layers * 2 * ... (model.mlir:293)".
+struct Arithmetic {
+  std::string verb;
+  Product product;
+  std::optional<Origin> origin;
+};
+
+// One mistake, however many layers or entry points it touches.
+struct Finding {
+  std::string rule;
+  Severity severity = Severity::error;
+  std::string message;  // stands alone
+  Value expected;       // absent where the finding compares no two values
+  Value actual;
+  std::vector<Cause> causes;  // most likely first
+  std::vector<Label> labels;  // the first is the place to change
+  std::vector<Arithmetic> arithmetic;
+  std::vector<std::string> notes;
+  std::string fix;
+
+  // From `fuzz` only.
+  Value failing_case;  // a map, with `seq_lens`
+  std::string replay;  // a command
+};
+
+}  // namespace kvcontract

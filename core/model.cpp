@@ -1,0 +1,40 @@
+#include "core/model.h"
+
+#include <array>
+
+namespace kvcontract {
+namespace {
+
+constexpr std::array<std::string_view, 8> layer_kind_names{
+    "full", "sliding", "chunked", "recurrent", "shared", "cross", "encoder", "none"};
+
+}  // namespace
+
+std::string_view to_string(LayerKind kind) {
+  return layer_kind_names[static_cast<std::size_t>(kind)];
+}
+
+std::optional<LayerKind> parse_layer_kind(std::string_view name) {
+  for (std::size_t index = 0; index < layer_kind_names.size(); ++index) {
+    if (layer_kind_names[index] == name) return static_cast<LayerKind>(index);
+  }
+  return std::nullopt;
+}
+
+bool stores_cache(LayerKind kind) {
+  return kind == LayerKind::full || kind == LayerKind::sliding || kind == LayerKind::chunked;
+}
+
+bool attends(LayerKind kind) { return kind != LayerKind::recurrent && kind != LayerKind::none; }
+
+std::optional<Value> common_value(const std::vector<Value>& by_layer) {
+  Value common = Value::null();
+  for (const Value& value : by_layer) {
+    if (value.is_nothing()) continue;
+    if (common.is_nothing()) common = value;
+    if (value != common) return std::nullopt;
+  }
+  return common;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "core/finding.h"
+#include "core/model.h"
+#include "core/shape.h"
+
+namespace kvcontract {
+
+enum class Verdict { pass, fail, unchecked };
+
+struct Compared {
+  std::string rule;
+  std::string subject;
+
+  bool operator==(const Compared&) const = default;
+};
+
+struct Unchecked {
+  enum class Kind {
+    skipped,   // a file that is no part of the deployment
+    open,      // nothing given decides it; only --strict minds
+    blocking,  // it had to be checked and could not be, so the run cannot pass
+  };
+  Kind kind = Kind::open;
+  std::string subject;
+  std::string reason;
+  std::optional<Origin> origin;
+};
+
+Unchecked blocked_by(const InputError& error);
+
+// A tensor that the runtime needs, on the layers and ranks where it has this shape.
+struct ExpectedTensor {
+  std::string name;
+  std::vector<std::int64_t> layers;
+  std::vector<std::int64_t> ranks;
+  FactoredShape shape;
+  std::string dtype;  // empty if nothing states it
+  Size bytes;
+};
+
+// What the cache takes for the stated context and batch.
+struct CacheMemory {
+  std::string dtype;
+  std::int64_t bytes_per_token = 0;  // over all layers and ranks, before any window fills
+  Size context_tokens;
+  std::int64_t batch_size = 1;
+  std::int64_t ranks = 1;
+  Size total_bytes;
+  Size largest_rank_bytes;
+};
+
+struct FuzzSummary {
+  std::uint64_t seed = 0;
+  std::int64_t cases = 0;
+  std::int64_t declined = 0;
+};
+
+// Everything known about one deployment. Every output format renders this and nothing else.
+struct Report {
+  std::string name;  // tells several deployments apart
+  std::string runtime_name;
+  std::string runtime_version;
+  std::optional<Model> model;
+  Value::Map settings;  // the deployment's quantities that something states
+  std::vector<ExpectedTensor> tensors;
+  std::optional<CacheMemory> memory;
+  std::vector<Finding> findings;  // most important first
+  std::vector<Compared> compared;
+  std::vector<Unchecked> unchecked;
+  std::optional<FuzzSummary> fuzz;
+  bool strict = false;  // warnings and open questions fail too
+
+  std::int64_t count(Severity severity) const;
+  std::int64_t count(Unchecked::Kind kind) const;
+  Verdict verdict() const;
+};
+
+// A failure outranks what could not be checked, which outranks a pass.
+Verdict overall_verdict(const std::vector<Report>& reports);
+
+}  // namespace kvcontract

@@ -1,0 +1,39 @@
+// Small pieces of wording that every layer's messages share.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kvcontract {
+
+std::int64_t code_point_count(std::string_view utf8);
+
+// Valid UTF-8 that cannot move a cursor or reorder a line: other bytes are spelled "\x1b".
+std::string printable(std::string_view bytes);
+
+// The whole text as a decimal integer.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& items, std::string_view separator);
+
+// "a, b and c"; past `most` items, "a, b and 7 more".
+std::string listed(std::vector<std::string> items, std::string_view conjunction = "and",
+                   std::size_t most = 6);
+
+// "1 layer", "3 layers".
+std::string counted(std::int64_t count, std::string_view noun);
+
+// "0-3, 8, 10-11", for ascending numbers.
+std::string ranges(const std::vector<std::int64_t>& numbers);
+
+// "512 B", "1.5 GiB".
+std::string binary_size(std::int64_t bytes);
+
+// "; did you mean `x`?" when a candidate is within two edits of `name`, else nothing.
+std::string did_you_mean(std::string_view name, const std::vector<std::string>& candidates);
+
+}  // namespace kvcontract

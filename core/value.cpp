@@ -1,0 +1,93 @@
+#include "core/value.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+#include "core/text.h"
+
+namespace kvcontract {
+
+double Value::real() const {
+  return is(Type::integer) ? static_cast<double>(integer()) : std::get<double>(data_);
+}
+
+const Value& Value::operator[](std::string_view key) const {
+  static const Value absent;
+  if (!is(Type::map)) return absent;
+  const auto found = map().find(key);
+  return found == map().end() ? absent : found->second;
+}
+
+Value Value::from(Origin origin) const {
+  Value copy(data_);
+  copy.origin_ = std::make_shared<const Origin>(std::move(origin));
+  return copy;
+}
+
+Value Value::from(const Value& source) const {
+  Value copy(data_);
+  copy.origin_ = source.origin_;
+  return copy;
+}
+
+bool Value::operator==(const Value& other) const {
+  if (type() != other.type()) return is_number() && other.is_number() && real() == other.real();
+  switch (type()) {
+    case Type::boolean:
+      return boolean() == other.boolean();
+    case Type::integer:
+      return integer() == other.integer();
+    case Type::real:
+      return real() == other.real() || (std::isnan(real()) && std::isnan(other.real()));
+    case Type::text:
+      return text() == other.text();
+    case Type::list:
+      return list() == other.list();
+    case Type::map:
+      return map() == other.map();
+    case Type::unread_list:
+      return unread_length() == other.unread_length();
+    default:
+      return true;
+  }
+}
+
+std::string Value::literal() const {
+  std::vector<std::string> items;
+  switch (type()) {
+    case Type::absent:
+      return "absent";
+    case Type::null:
+      return "null";
+    case Type::unknown:
+      return "?";
+    case Type::boolean:
+      return boolean() ? "true" : "false";
+    case Type::integer:
+      return std::to_string(integer());
+    case Type::real:
+      return fmt::format("{}", real());
+    case Type::text:
+      return '"' + text() + '"';
+    case Type::list:
+      for (const Value& item : list()) items.push_back(item.literal());
+      return '[' + join(items, ", ") + ']';
+    case Type::map:
+      for (const auto& [key, item] : map()) items.push_back(key + ": " + item.literal());
+      return '{' + join(items, ", ") + '}';
+    default:
+      return '[' + counted(unread_length(), "item") + ']';
+  }
+}
+
+std::string Value::plain() const { return is(Type::text) ? text() : literal(); }
+
+std::string_view describe(Value::Type type) {
+  constexpr std::array names{"absent",   "null",     "unknown", "true or false", "an integer",
+                             "a number", "a string", "a list",  "a map",         "a long list"};
+  return names[static_cast<std::size_t>(type)];
+}
+
+}  // namespace kvcontract
