@@ -24,3 +24,4 @@ endif()
 
 # Data flows one way: a folder may use only those above it.
 add_subdirectory(core)
+add_subdirectory(kernels)

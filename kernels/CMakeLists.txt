@@ -1,0 +1,4 @@
+kvcontract_layer(kernels
+  SOURCES element.cpp implementation.cpp reference.cpp validate.cpp views.cpp
+  USES core
+  TESTS element_test.cpp reference_test.cpp)

@@ -1,0 +1,32 @@
+#include "kernels/implementation.h"
+
+#include "kernels/reference.h"
+
+namespace kvcontract {
+namespace {
+
+struct KnownImplementation {
+  std::string_view name;
+  Implementation (*make)();
+};
+
+constexpr KnownImplementation known_implementations[] = {
+    {"reference", reference_implementation},
+};
+
+}  // namespace
+
+std::vector<std::string> implementation_names() {
+  std::vector<std::string> names;
+  for (const auto& known : known_implementations) names.emplace_back(known.name);
+  return names;
+}
+
+std::optional<Implementation> find_implementation(std::string_view name) {
+  for (const auto& known : known_implementations) {
+    if (known.name == name) return known.make();
+  }
+  return std::nullopt;
+}
+
+}  // namespace kvcontract
