@@ -24,4 +24,5 @@ endif()
 
 # Data flows one way: a folder may use only those above it.
 add_subdirectory(core)
+add_subdirectory(readers)
 add_subdirectory(kernels)

@@ -25,11 +25,10 @@ struct Operand {
   std::optional<Shape> shape;  // empty where the file does not show it
   std::string dtype;
   Origin origin;
-  bool is_mutable = false;
   // For each dynamic axis, a number that it is declared to be a multiple of. May be empty.
   Shape multiples;
   Origin multiples_origin;
-  // The first reshape that splits its axes.
+  // The finest reshape that splits its last axis.
   std::optional<Shape> view;
   Origin view_origin;
 };
@@ -41,16 +40,25 @@ struct Signature {
   std::vector<Operand> results;
 };
 
-// One file.
+// A file that ends before its weights do.
+struct CutFile {
+  std::string path;
+  std::uint64_t file_bytes = 0;
+  std::uint64_t needed_bytes = 0;
+};
+
+// One file, or the parts of one that was split.
 struct Document {
   std::string path;
   std::string format;  // "json", "gguf", "irpa", "mlir" or "safetensors"
-  Value keys;          // a map; a dotted key of a flat format is nested
+  bool named = true;   // by the user, and not merely found in a folder
+  Value keys;          // a map; the dotted keys of a flat format are nested
   std::vector<Weight> weights;
   std::vector<Signature> signatures;  // public functions only
 
-  std::uint64_t file_bytes = 0;
-  std::uint64_t data_end = 0;  // where the last weight ends: past file_bytes if the file was cut
+  // File names, each with the origin that lists it. Once the parts are gathered, the missing ones.
+  std::vector<Value> other_parts;
+  std::vector<CutFile> cut_files;
 };
 
 }  // namespace kvcontract

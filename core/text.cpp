@@ -68,6 +68,10 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   return number;
 }
 
+std::string_view trimmed_front(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (std::size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {

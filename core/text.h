@@ -9,6 +9,8 @@
 
 namespace kvcontract {
 
+constexpr std::string_view utf8_byte_order_mark = "\xEF\xBB\xBF";
+
 std::int64_t code_point_count(std::string_view utf8);
 
 // Valid UTF-8 that cannot move a cursor or reorder a line: other bytes are spelled "\x1b".
@@ -17,6 +19,7 @@ std::string printable(std::string_view bytes);
 // The whole text as a decimal integer.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
+std::string_view trimmed_front(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& items, std::string_view separator);
 

@@ -1,0 +1,106 @@
+#include "readers/formats.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/text.h"
+#include "readers/gguf.h"
+#include "readers/irpa.h"
+#include "readers/json.h"
+#include "readers/mlir.h"
+#include "readers/safetensors.h"
+#include "readers/utf16.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr std::uint64_t head_bytes = 8192;
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::find(choices.begin(), choices.end(), text) != choices.end();
+}
+
+bool looks_like_json_map(std::string_view text) {
+  return text.starts_with('{') && trimmed_front(text.substr(1)).starts_with('"');
+}
+
+// A little-endian length under 4 GiB, and then JSON.
+bool looks_like_safetensors(std::string_view head) {
+  using namespace std::string_view_literals;
+  return head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv;
+}
+
+void refuse_opaque_model(const Input& input, std::string_view head, std::string_view extension) {
+  const bool is_zip = head.starts_with("PK\3\4");
+  if (extension == ".vmfb" || (is_zip && head.find("module.fb") != std::string_view::npos)) {
+    throw ForeignFile(input.name(),
+                      "a compiled module does not show its shapes; give the .mlir that it was "
+                      "compiled from",
+                      true);
+  }
+  if (head.starts_with("ML\xEFR")) {
+    throw ForeignFile(input.name(), "MLIR bytecode is not read; print it as text with iree-opt",
+                      true);
+  }
+  if ((is_zip || head.starts_with('\x80')) &&
+      is_one_of(extension, {".bin", ".pt", ".pth", ".ckpt"})) {
+    // Trainers leave their arguments and optimiser state in the same format.
+    const std::string name = std::filesystem::path(input.name()).filename();
+    throw ForeignFile(input.name(),
+                      "a pickle is never loaded, so weights in it are not compared; save them as "
+                      "safetensors",
+                      name.find("model") != std::string::npos || name.starts_with("consolidated"));
+  }
+}
+
+// What a failed download leaves in place of the file.
+std::string_view failed_download(std::string_view text) {
+  if (text.starts_with("version https://git-lfs")) {
+    return "this is a Git LFS pointer and not the file; run `git lfs pull`";
+  }
+  if (text.starts_with('<')) return "this is a web page and not the file; download it again";
+  return {};
+}
+
+}  // namespace
+
+Document read_document(const Input& input) {
+  const std::string head = input.read_up_to(0, head_bytes);
+  const std::string extension = std::filesystem::path(input.name()).extension();
+  const bool expected = is_one_of(extension, {".gguf", ".irpa", ".json", ".mlir", ".safetensors"});
+  if (head.starts_with("GGUF")) return read_gguf(input);
+  if (head.starts_with("IRPA")) return read_irpa(input);
+  if (looks_like_safetensors(head)) return read_safetensors(input);
+  if (expected && is_utf16(head)) return read_document(utf16_to_utf8(input));
+  refuse_opaque_model(input, head, extension);
+
+  std::string_view text = head;
+  if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
+  text = trimmed_front(text);
+  if (looks_like_mlir(text)) return read_mlir(input);
+
+  std::string cause(failed_download(text));
+  if (text.empty()) cause = "the file is empty";
+  if (cause.empty() && extension == ".json") return read_json(input);
+  if (looks_like_json_map(text) && !expected) {
+    try {
+      return read_json(input);
+    } catch (const InputError& error) {  // JSON Lines, say
+      throw ForeignFile(input.name(), fmt::format("{} ({})", error.what(), error.origin().place()),
+                        false);
+    }
+  }
+  if (!expected) {
+    throw ForeignFile(input.name(),
+                      cause.empty() ? "not GGUF, safetensors, IRPA, MLIR or JSON" : cause, false);
+  }
+  if (cause.empty()) {
+    cause =
+        fmt::format("this is not a {} file: it starts with \"{}\"", extension, text.substr(0, 40));
+  }
+  throw InputError(input.at(0), cause);
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,223 @@
+#include "readers/json.h"
+
+#include <fmt/core.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
+
+#include <algorithm>
+#include <cctype>
+#include <limits>
+#include <vector>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "readers/safetensors.h"
+
+namespace kvcontract {
+namespace {
+
+// Turns ascending byte offsets into origins, in one pass over the text.
+class JsonPlaces {
+ public:
+  JsonPlaces(std::string_view text, const std::string& file, const JsonOptions& options)
+      : text_(text), file_(file), base_offset_(options.byte_offset) {}
+
+  Origin origin(std::size_t first, std::size_t last, std::string key) {
+    Origin origin{.file = file_, .key = std::move(key)};
+    if (base_offset_) {
+      origin.byte_offset = *base_offset_ + first;
+      return origin;
+    }
+    if (!line_text_ || first > line_end_) move_to_line_of(first);
+    origin.span = {line_text_, line_, first - line_start_, std::min(last, line_end_) - first};
+    return origin;
+  }
+
+ private:
+  void move_to_line_of(std::size_t offset) {
+    while ((line_end_ = std::min(text_.find('\n', line_start_), text_.size())) < offset) {
+      line_start_ = line_end_ + 1;
+      ++line_;
+    }
+    line_text_ = std::make_shared<std::string>(text_.substr(line_start_, line_end_ - line_start_));
+  }
+
+  std::string_view text_;
+  const std::string& file_;
+  std::optional<std::uint64_t> base_offset_;
+  std::int64_t line_ = 1;
+  std::size_t line_start_ = 0;
+  std::size_t line_end_ = 0;
+  std::shared_ptr<const std::string> line_text_;
+};
+
+// Builds values from RapidJSON's events. Each event comes just after its token was consumed.
+class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder> {
+ public:
+  JsonBuilder(std::string_view text, const rapidjson::MemoryStream& stream, JsonPlaces& places,
+              std::uint64_t kept_members)
+      : text_(text), stream_(stream), places_(places), kept_members_(kept_members) {}
+
+  bool Null() { return scalar(Value::null()); }
+  bool Bool(bool value) { return scalar(value); }
+  bool Int(int value) { return scalar(value); }
+  bool Uint(unsigned value) { return Int64(value); }
+  bool Int64(std::int64_t value) { return scalar(value); }
+  bool Double(double value) { return scalar(value); }
+  bool Uint64(std::uint64_t value) {
+    return value <= std::numeric_limits<std::int64_t>::max()
+               ? Int64(static_cast<std::int64_t>(value))
+               : Double(static_cast<double>(value));
+  }
+  bool String(const char* text, rapidjson::SizeType length, bool /*copy*/) {
+    return scalar(keeping() ? Value(std::string(text, length)) : Value());
+  }
+  bool Key(const char* text, rapidjson::SizeType length, bool /*copy*/) {
+    if (keeping()) open_.back().key.assign(text, length);
+    token_end_ = stream_.Tell();
+    return true;
+  }
+  bool StartObject() { return start(true); }
+  bool StartArray() { return start(false); }
+  bool EndObject(rapidjson::SizeType /*count*/) { return finish(); }
+  bool EndArray(rapidjson::SizeType /*count*/) { return finish(); }
+
+  const Value& root() const { return root_; }
+
+ private:
+  struct Container {
+    bool is_map = false;
+    bool kept = false;
+    Origin origin;
+    std::uint64_t member_count = 0;
+    std::string key;  // of the member being read
+    Value::Map map;
+    Value::List list;
+  };
+
+  bool keeping() const {
+    return open_.empty() || (open_.back().kept && open_.back().member_count < kept_members_);
+  }
+
+  std::string next_key() const {
+    if (open_.empty()) return {};
+    const Container& parent = open_.back();
+    // Messages need no more, and a huge key would be copied once for each value under it.
+    const std::string path = parent.origin.key.substr(0, 200);
+    if (!parent.is_map) return fmt::format("{}[{}]", path, parent.member_count);
+    return path.empty() ? parent.key : path + '.' + parent.key;
+  }
+
+  Origin token_origin() {
+    const std::size_t first = text_.find_first_not_of(" \t\r\n,:", token_end_);
+    Origin origin = places_.origin(first, stream_.Tell(), next_key());
+    if (++kept_count_ > limits::values) {
+      throw InputError(origin, fmt::format("there are more than {} values", limits::values));
+    }
+    return origin;
+  }
+
+  bool scalar(const Value& value) { return add(keeping() ? value.from(token_origin()) : value); }
+
+  bool start(bool is_map) {
+    if (open_.size() == limits::nesting) {
+      throw InputError(token_origin(), fmt::format("nesting passes {} levels", limits::nesting));
+    }
+    const bool kept = keeping();
+    open_.push_back({.is_map = is_map, .kept = kept, .origin = kept ? token_origin() : Origin{}});
+    token_end_ = stream_.Tell();
+    return true;
+  }
+
+  bool finish() {
+    Container done = std::move(open_.back());
+    open_.pop_back();
+    if (!done.kept) return add({});
+    if (done.origin.span) {  // underline all of it, if it ends on its own line
+      TextSpan& span = *done.origin.span;
+      const Origin end = places_.origin(stream_.Tell() - 1, stream_.Tell(), "");
+      if (end.span->line == span.line) span.byte_count = end.span->first_byte + 1 - span.first_byte;
+    }
+    const Value value = done.member_count > kept_members_
+                            ? Value::unread_list(static_cast<std::int64_t>(done.member_count))
+                        : done.is_map ? Value(std::move(done.map))
+                                      : Value(std::move(done.list));
+    return add(value.from(std::move(done.origin)));
+  }
+
+  bool add(const Value& value) {
+    token_end_ = stream_.Tell();
+    if (open_.empty()) {
+      root_ = value;
+      return true;
+    }
+    Container& parent = open_.back();
+    if (keeping() && parent.is_map) add_member(parent, value);
+    if (keeping() && !parent.is_map) parent.list.push_back(value);
+    ++parent.member_count;
+    return true;
+  }
+
+  static void add_member(Container& parent, const Value& value) {
+    const auto [member, added] = parent.map.try_emplace(parent.key, value);
+    if (added || member->second == value) return;
+    throw InputError(*value.origin(),
+                     fmt::format("`{}` is given twice with different values, here and at {}",
+                                 value.origin()->key, member->second.origin()->place()));
+  }
+
+  std::string_view text_;
+  const rapidjson::MemoryStream& stream_;
+  JsonPlaces& places_;
+  std::uint64_t kept_members_;
+  std::uint64_t kept_count_ = 0;
+  std::size_t token_end_ = 0;
+  std::vector<Container> open_;
+  Value root_;
+};
+
+std::string syntax_cause(const rapidjson::ParseResult& result, std::string_view text) {
+  const std::string_view rest = text.substr(result.Offset());
+  if (rest.empty()) return "the JSON ends before it is complete; was the file cut short?";
+  if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#')) {
+    return "JSON has no comments";
+  }
+  const std::size_t before = text.substr(0, result.Offset()).find_last_not_of(" \t\r\n");
+  if ((rest[0] == '}' || rest[0] == ']') && before != std::string::npos && text[before] == ',') {
+    return "JSON allows no comma before a closing bracket";
+  }
+  std::string cause = rapidjson::GetParseError_En(result.Code());
+  cause[0] = static_cast<char>(std::tolower(cause[0]));
+  cause.pop_back();
+  return "not valid JSON: " + cause;
+}
+
+}  // namespace
+
+Value parse_json(const std::string& text, const std::string& file, const JsonOptions& options) {
+  constexpr unsigned flags = rapidjson::kParseNanAndInfFlag;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  JsonPlaces places(text, file, options);
+  JsonBuilder builder(text, stream, places, options.kept_members);
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, builder);
+  if (result.IsError()) {
+    throw InputError(places.origin(result.Offset(), result.Offset() + 1, ""),
+                     syntax_cause(result, text));
+  }
+  return builder.root();
+}
+
+Document read_json(const Input& input) {
+  if (input.size() > limits::json_bytes) {
+    throw InputError({.file = input.name()}, fmt::format("has {} bytes; the limit for JSON is {}",
+                                                         input.size(), limits::json_bytes));
+  }
+  std::string text = input.read_up_to(0, input.size());
+  if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
+  const Value keys = parse_json(text, input.name());
+  if (!keys["weight_map"].is_nothing()) return read_safetensors_index(text, input.name());
+  return {.path = input.name(), .format = "json", .keys = keys};
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/evidence.h"
+#include "core/report.h"
+
+namespace kvcontract {
+
+struct Evidence {
+  std::vector<Document> documents;
+  std::vector<Unchecked> unread;  // every other file, with the reason
+};
+
+// Reads files, and folders one level deep. A split model becomes one document, and a file that is
+// reached twice is read once. Bad input is listed in the result and not thrown.
+Evidence read_paths(const std::vector<std::string>& paths);
+
+}  // namespace kvcontract

@@ -1,0 +1,95 @@
+#include "readers/safetensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "readers/cursor.h"
+#include "readers/json.h"
+#include "readers/parts.h"
+
+namespace kvcontract {
+namespace {
+
+bool is_list_of_sizes(const Value& list) {
+  return list.is(Value::Type::list) &&
+         std::all_of(list.list().begin(), list.list().end(), [](const Value& size) {
+           return size.is(Value::Type::integer) && size.integer() >= 0;
+         });
+}
+
+// Where the entry's data ends, from the end of the header.
+std::uint64_t checked_data_end(const Value& entry, const Weight& weight) {
+  const Value& offsets = entry["data_offsets"];
+  if (!is_list_of_sizes(offsets) || offsets.list().size() != 2) {
+    throw InputError(weight.origin, fmt::format("`{}` has no valid `data_offsets`", weight.name));
+  }
+  const std::int64_t end = offsets.list()[1].integer();
+  const std::int64_t stored_bytes = end - offsets.list()[0].integer();
+  const Dtype* dtype = find_dtype(weight.dtype);
+  if (dtype != nullptr && dtype->bytes_for(*element_count(weight.shape)) != stored_bytes) {
+    throw InputError(weight.origin,
+                     fmt::format("`{}` is {} of {}, which is not the {} bytes that it is given",
+                                 weight.name, to_string(weight.shape), weight.dtype, stored_bytes));
+  }
+  return end;
+}
+
+}  // namespace
+
+Shape parse_shape(const Value& list, const Origin& owner) {
+  Shape shape;
+  if (is_list_of_sizes(list) && list.list().size() <= limits::weight_axes) {
+    for (const Value& size : list.list()) shape.emplace_back(size.integer());
+    if (element_count(shape)) return shape;
+  }
+  throw InputError(owner, fmt::format("`{}` has no valid `shape`", owner.key));
+}
+
+Document read_safetensors(const Input& input) {
+  Cursor cursor(input);
+  const auto header_bytes = cursor.number<std::uint64_t>("the header's length");
+  const JsonOptions options{.byte_offset = cursor.offset(), .kept_members = limits::weights};
+  const Value header = parse_json(cursor.text(header_bytes, limits::json_bytes, "the header"),
+                                  input.name(), options);
+  if (!header.is(Value::Type::map)) cursor.fail(*options.byte_offset, "the header is not a map");
+
+  Document document{.path = input.name(), .format = "safetensors", .keys = Value::Map{}};
+  std::uint64_t data_bytes = 0;
+  for (const auto& [name, entry] : header.map()) {
+    if (name == "__metadata__") continue;
+    const Weight& weight = document.weights.emplace_back(
+        Weight{name, parse_shape(entry["shape"], *entry.origin()),
+               canonical_dtype(entry["dtype"].plain()), *entry.origin()});
+    data_bytes = std::max(data_bytes, checked_data_end(entry, weight));
+  }
+  input.note_if_cut(cursor.offset() + data_bytes, document);
+  document.other_parts = numbered_parts(input.name(), {.file = input.name()});
+  return document;
+}
+
+Document read_safetensors_index(const std::string& text, const std::string& path) {
+  const Value keys = parse_json(text, path, {.kept_members = limits::weights});
+  Document index{.path = path, .format = "json", .keys = keys};
+  if (!keys["weight_map"].is(Value::Type::map)) return index;
+
+  std::set<std::string_view> seen;
+  for (const auto& [weight_name, part] : keys["weight_map"].map()) {
+    if (!part.is(Value::Type::text) || !part.text().ends_with(".safetensors")) continue;
+    if (!seen.insert(part.text()).second) continue;
+    const auto relative = std::filesystem::path(part.text()).lexically_normal();
+    if (relative.is_absolute() || *relative.begin() == "..") {
+      throw InputError(*part.origin(),
+                       fmt::format("the shard `{}` lies outside the index's folder", part.text()));
+    }
+    index.other_parts.push_back(part);
+    index.format = "safetensors";
+  }
+  return index;
+}
+
+}  // namespace kvcontract
