@@ -1,0 +1,80 @@
+// The memory of one kernel call. Each buffer has a twin that holds what it should hold afterwards,
+// so every byte that a kernel must leave alone is a canary.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/element.h"
+
+namespace kvcontract {
+
+enum class Twin { both, expected };
+
+class Buffer {
+ public:
+  // A small buffer starts full of `fill`. A large one starts as zeros, and takes memory only where
+  // it is touched: one layer of a few pages, in a pool of gigabytes.
+  Buffer(std::string name, Element element, std::int64_t count, float fill);
+
+  void* data() const { return actual_.get() + guard_bytes_; }
+  std::span<float> floats() const {  // of an f32 buffer
+    return {static_cast<float*>(data()), static_cast<std::size_t>(count_)};
+  }
+  bool is_sparse() const { return sparse_; }
+
+  // Puts values[i] at first + offsets[i].
+  void write(Twin twin, std::int64_t first, std::span<const std::int64_t> offsets,
+             const float* values);
+  // What the kernel left in an element that is its to write.
+  float take(std::int64_t index);
+
+  // Says where the buffer first differs from its twin; empty if nowhere.
+  std::string first_difference() const;
+
+  // Says what an element is, for a message: "key of page 2, slot 0, KV head 1, channel 5".
+  std::function<std::string(std::int64_t index)> explain;
+
+ private:
+  using Memory = std::unique_ptr<std::byte[], std::function<void(std::byte*)>>;
+  Memory allocate() const;
+  std::string describe_byte(std::size_t byte) const;
+
+  std::string name_;
+  Element element_;
+  std::int64_t count_;
+  std::size_t guard_bytes_;
+  std::size_t total_bytes_;
+  bool sparse_;
+  Memory actual_;
+  Memory expected_;
+};
+
+class Arena {
+ public:
+  Buffer& add(std::string name, Element element, std::int64_t count, float fill) {
+    return buffers_.emplace_back(std::move(name), element, count, fill);
+  }
+
+  // Keeps a read-only argument alive.
+  template <class T>
+  std::span<const T> keep(std::vector<T> items) {
+    const auto kept = std::make_shared<const std::vector<T>>(std::move(items));
+    kept_.push_back(kept);
+    return *kept;
+  }
+
+  std::string first_difference() const;
+
+ private:
+  std::deque<Buffer> buffers_;
+  std::vector<std::shared_ptr<const void>> kept_;
+};
+
+}  // namespace kvcontract

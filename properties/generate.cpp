@@ -1,0 +1,281 @@
+#include "properties/generate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+namespace kvcontract {
+namespace {
+
+class ByteChoices final : public Choices {
+ public:
+  explicit ByteChoices(std::span<const std::uint8_t> bytes) : bytes_(bytes) {}
+
+  std::uint64_t below(std::uint64_t count) override {
+    std::uint64_t number = 0;
+    for (std::uint64_t reach = count - 1; reach > 0 && !bytes_.empty(); reach >>= 8) {
+      number = number << 8 | bytes_.front();
+      bytes_ = bytes_.subspan(1);
+    }
+    return number % count;
+  }
+
+ private:
+  std::span<const std::uint8_t> bytes_;
+};
+
+// Draws one case, which may yet break a rule.
+class Draft {
+ public:
+  Draft(const Space& space, const Topic& topic, Choices& choices, double work)
+      : space_(space), kind_(space.layer_kinds[topic.layer_kind]), choices_(choices), work_(work) {
+    test_.operation = topic.operation;
+    test_.property = topic.property;
+    draw_layer();
+    draw_storage();
+    if (is_attention(test_.operation)) draw_softmax();
+    draw_sequences();
+    draw_pool();
+    set("sliding_window", test_.window);
+    set("log_sum_exp", flag(choices_.one_in(2)));
+    set("strided", flag(sometimes(Feature::strided, 2)));
+    set("pattern", choices_.between(0, std::ssize(pattern_names) - 1));
+    set("seed", choices_.between(0, 0xffff));
+  }
+
+  const Case& test() const { return test_; }
+
+ private:
+  static std::int64_t flag(bool on) { return on ? 1 : 0; }
+  bool sometimes(Feature feature, int one_in) {
+    return space_.has(feature) && choices_.one_in(one_in);
+  }
+  bool is_fixed(std::string_view name) const { return space_.allowed(name, kind_) != nullptr; }
+  std::int64_t fixed_or(std::string_view name, std::int64_t drawn) {
+    const auto* values = space_.allowed(name, kind_);
+    return values != nullptr ? choices_.among(*values) : drawn;
+  }
+  void set(std::string_view name, std::int64_t drawn) {
+    find_field(name)->set(test_, fixed_or(name, drawn));
+  }
+
+  std::int64_t divisor_of(std::int64_t number) {
+    std::vector<std::int64_t> divisors;
+    for (std::int64_t divisor = 1; divisor <= number; ++divisor) {
+      if (number % divisor == 0) divisors.push_back(divisor);
+    }
+    return choices_.among(divisors);
+  }
+
+  // Odd sizes for the tails of vectors, and the sizes that models have.
+  std::int64_t channel_count() {
+    if (choices_.one_in(2)) return choices_.one_of({8, 16, 24, 32, 40, 64, 80, 96, 128, 192, 256});
+    return choices_.between(1, 37);
+  }
+
+  void draw_layer() {
+    set("latent", flag(sometimes(Feature::latent, 6)));
+    const std::int64_t query_heads = fixed_or("attention_head_count", 0);
+    set("attention_head_count_kv", test_.latent      ? 1
+                                   : query_heads > 0 ? divisor_of(query_heads)
+                                                     : choices_.one_of({1, 2, 2, 3, 4, 5, 8}));
+    test_.query_heads = query_heads > 0
+                            ? query_heads
+                            : test_.kv_heads * choices_.one_of({1, 1, 2, 2, 3, 4, 5, 7, 8, 16});
+    set("key_length",
+        choices_.one_in(4) ? channel_count() : fixed_or("value_length", channel_count()));
+    set("value_length", test_.latent         ? choices_.between(1, test_.key_length)
+                        : choices_.one_in(4) ? channel_count()
+                                             : test_.key_length);
+    const std::int64_t stages = fixed_or("pipeline_parallel", 0);
+    set("block_count", std::max<std::int64_t>(stages, 1) + choices_.between(0, 2));
+    set("layer", choices_.between(0, test_.layer_count - 1));
+    test_.pipeline_parallel = stages > 0 ? stages : choices_.one_of({1, 1, 1, 2, 3});
+    if (stages == 0) test_.pipeline_parallel = std::min(test_.pipeline_parallel, test_.layer_count);
+  }
+
+  void draw_storage() {
+    const bool sharded = test_.property == Property::shards_concatenate || choices_.one_in(6);
+    set("tensor_parallel", sharded ? choices_.one_of({2, 2, 3, 4, 8}) : 1);
+    set("block_size", choices_.one_in(2) ? choices_.one_of({8, 16, 16, 32, 64, 128, 256})
+                                         : choices_.between(1, 7));
+    // The wider types, twice as often as each of the four 8-bit ones.
+    set("cache_dtype", choices_.one_of({0, 0, 1, 1, 2, 2, 3, 4, 5, 6}));
+    const bool quantised = is_quantised(test_.cache_element);
+    set("query_dtype", quantised || sometimes(Feature::mixed_precision, 3)
+                           ? choices_.between(0, static_cast<std::int64_t>(Element::bf16))
+                           : static_cast<std::int64_t>(test_.cache_element));
+    set("token_scales", flag(quantised && sometimes(Feature::token_scales, 2)));
+    set("layout", choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
+  }
+
+  void draw_softmax() {
+    set("scale_percent", choices_.one_of({100, 100, 25, 70, 300}));
+    set("sliding_window",
+        sometimes(Feature::window, 3) ? near_an_edge(1, 3 * test_.block_size + 40) : 0);
+    set("soft_cap", sometimes(Feature::softcap, 3) ? choices_.one_of({2, 30, 50}) : 0);
+    set("alibi", flag(sometimes(Feature::alibi, 3)));
+    set("sinks", flag(sometimes(Feature::sinks, 3)));
+  }
+
+  // Often on or beside the end of a page, the window, or a tile or split that a kernel may have.
+  std::int64_t near_an_edge(std::int64_t least, std::int64_t most) {
+    const std::int64_t tile = std::int64_t{1} << choices_.between(2, 10);
+    const std::int64_t unit = choices_.one_of({0, test_.block_size, test_.window, tile});
+    if (unit == 0 || unit > most) return choices_.between(least, most);
+    const std::int64_t edge = unit * choices_.between(1, most / unit);
+    return std::clamp(edge + choices_.one_of({0, 1, -1}), least, most);
+  }
+
+  Sequence draw_sequence(double work) {
+    // What the work buys: tokens in the cache, and pairs of a query and a token.
+    const auto channels = static_cast<double>(test_.key_length + test_.value_length + 32);
+    const double pairs = work / channels / static_cast<double>(test_.query_heads);
+    const double tokens =
+        work / channels / static_cast<double>(test_.query_heads + 8 * test_.kv_heads);
+    const auto up_to = [](double affordable, std::int64_t most) {
+      return std::min(static_cast<std::int64_t>(affordable) + 1, most);
+    };
+
+    const bool decodes = test_.operation == Operation::decode ||
+                         (test_.operation != Operation::prefill && choices_.one_in(2));
+    const bool whole = !decodes && choices_.one_in(2);
+    const double length = whole ? std::min(tokens, std::sqrt(pairs)) : tokens;
+    // An empty sequence is a padding slot to append, and every append kernel must take those.
+    const bool empty =
+        (space_.has(Feature::empty_sequences) || test_.operation == Operation::append) &&
+        choices_.one_in(8);
+    const std::int64_t seq_len = fixed_or(
+        "seq_len", empty ? 0 : near_an_edge(1, up_to(length + 2, space_.longest_sequence)));
+    if (decodes) return {seq_len, 1};
+    if (seq_len == 0 || sometimes(Feature::empty_sequences, 12)) return {seq_len, 0};
+    const std::int64_t most_queries = up_to(pairs / static_cast<double>(seq_len) + 2, seq_len);
+    return {seq_len, whole ? most_queries : near_an_edge(1, most_queries)};
+  }
+
+  void draw_sequences() {
+    const std::int64_t usual =
+        choices_.one_in(16) ? choices_.between(1, 40) : choices_.between(1, 4);
+    const std::int64_t least = test_.property == Property::rows_independent ? 2 : 1;
+    test_.sequences.resize(fixed_or("batch_size", std::max(usual, least)));
+    const double share = work_ / static_cast<double>(test_.sequences.size());
+    for (Sequence& sequence : test_.sequences) sequence = draw_sequence(share);
+  }
+
+  void draw_pool() {
+    const bool whole_pool =
+        test_.operation == Operation::roll || test_.operation == Operation::resize;
+    std::int64_t pool = std::max<std::int64_t>(test_.pages_needed(), 1) + choices_.between(0, 3) +
+                        flag(test_.operation == Operation::copy);
+    if (!whole_pool && sometimes(Feature::huge_pool, 8)) pool = std::max(pool, huge_pool());
+    set("num_blocks", pool);
+    set("page_order", choices_.one_in(8) ? choices_.between(0, 1) : choices_.between(0, 0xffff));
+    set("shared_pages", sometimes(Feature::shared_prefix, 3) ? choices_.one_of({1, 2, 1000}) : 0);
+    set("spare_columns", choices_.one_of({0, 0, 1, 3}));
+    set("amount", amount());
+  }
+
+  // Page ids that pass 2^16, and offsets that pass 2^32. A page may hold one layer or all of them.
+  std::int64_t huge_pool() {
+    const std::int64_t page = test_.block_size *
+                              std::max<std::int64_t>(test_.kv_heads / test_.tensor_parallel, 1) *
+                              test_.key_length * choices_.one_of({1, 2 * test_.layer_count});
+    return std::clamp<std::int64_t>((std::int64_t{3} << 31) / page, choices_.one_of({3 << 15, 1}),
+                                    std::numeric_limits<std::int32_t>::max());
+  }
+
+  std::int64_t amount() {
+    if (test_.operation == Operation::roll) return choices_.between(0, test_.block_size + 1);
+    if (test_.operation == Operation::resize) return choices_.between(1, test_.num_blocks + 2);
+    if (test_.property == Property::chunked_equals_whole) {
+      const std::int64_t queries = test_.sequences[0].query_len;
+      return near_an_edge(queries / 4 + 1, queries / 2 + 1);
+    }
+    const bool counts = test_.operation == Operation::copy || test_.operation == Operation::merge ||
+                        test_.property == Property::parts_merge_to_whole;
+    return counts ? choices_.between(1, 4) : 0;
+  }
+
+  const Space& space_;
+  const Allowed& kind_;
+  Choices& choices_;
+  double work_;
+  Case test_;
+};
+
+}  // namespace
+
+bool provides(const Implementation& implementation, Operation operation) {
+  // clang-format off
+  switch (operation) {
+    case Operation::append: return implementation.append != nullptr;
+    case Operation::copy:   return implementation.copy_blocks != nullptr;
+    case Operation::roll:   return implementation.roll != nullptr;
+    case Operation::resize: return implementation.resize != nullptr;
+    case Operation::merge:  return implementation.merge != nullptr;
+    default:                return implementation.attend != nullptr;
+  }
+  // clang-format on
+}
+
+std::vector<Topic> topics_of(const Space& space, const Implementation& implementation) {
+  const auto asked = [&](std::string_view name, auto value) {
+    const auto* values = space.allowed(name, {});
+    return values == nullptr ||
+           std::count(values->begin(), values->end(), static_cast<std::int64_t>(value)) > 0;
+  };
+  std::vector<Topic> topics;
+  for (std::size_t p = 0; p < std::size(property_names); ++p) {
+    const auto property = static_cast<Property>(p);
+    if (!asked("property", property) ||
+        (property == Property::nan_poison && !space.has(Feature::nan_poison)) ||
+        (property == Property::refuses_invalid && !space.has(Feature::invalid))) {
+      continue;
+    }
+    for (std::size_t o = 0; o < std::size(operation_names); ++o) {
+      const auto operation = static_cast<Operation>(o);
+      if (!asked("operation", operation) || !applies(property, operation) ||
+          !provides(implementation, operation)) {
+        continue;
+      }
+      for (std::size_t kind = 0; kind < space.layer_kinds.size(); ++kind) {
+        topics.push_back({operation, property, kind});
+      }
+    }
+  }
+  return topics;
+}
+
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices) {
+  constexpr int most_drafts = 400;
+  // Most cases are small, since many small cases find more than a few large ones.
+  const double work =
+      std::ldexp(space.usual_work, -static_cast<int>(choices.one_of({6, 4, 3, 2, 1, 0, 0})));
+  double tolerated_work = 2 * space.usual_work;
+  std::map<std::string, int> refusals;
+  for (int draft = 0; draft < most_drafts; ++draft) {
+    const Case test = Draft(space, topic, choices, work).test();
+    std::string refusal = why_malformed(test);
+    if (refusal.empty() && work_of(test) > tolerated_work) {
+      tolerated_work *= 1.5;
+      continue;
+    }
+    if (refusal.empty()) refusal = why_unrunnable(test, space.layouts);
+    if (refusal.empty()) return {test};
+    ++refusals[refusal];
+  }
+  const auto commonest = std::max_element(refusals.begin(), refusals.end(),
+                                          [](auto& a, auto& b) { return a.second < b.second; });
+  return {.refusal = commonest->first};
+}
+
+std::optional<Case> decode_case(const Space& space, const Implementation& implementation,
+                                std::span<const std::uint8_t> bytes) {
+  const std::vector<Topic> topics = topics_of(space, implementation);
+  if (topics.empty()) return std::nullopt;
+  ByteChoices choices(bytes);
+  return draw_case(space, choices.among(topics), choices).test;
+}
+
+}  // namespace kvcontract

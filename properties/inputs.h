@@ -1,0 +1,48 @@
+// A case's data as dense arrays, with no pages, strides or shards.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "properties/case.h"
+
+namespace kvcontract {
+
+// One sequence's keys or values, as the cache holds them. A row means `stored` times its scale.
+struct DenseRows {
+  std::int64_t kv_heads = 0;
+  std::int64_t length = 0;
+  std::vector<float> stored;  // [tokens, kv_heads, length], each exact in the cache's element
+  std::vector<float> scales;  // [tokens, kv_heads]
+
+  const float* row(std::int64_t token, std::int64_t kv_head) const {
+    return &stored[(token * kv_heads + kv_head) * length];
+  }
+  float scale(std::int64_t token, std::int64_t kv_head) const {
+    return scales[token * kv_heads + kv_head];
+  }
+};
+
+struct DenseSequence {
+  DenseRows keys;
+  DenseRows own_values;          // empty for latent attention
+  std::int64_t first_query = 0;  // among those of the whole batch
+
+  const DenseRows& values() const { return own_values.length > 0 ? own_values : keys; }
+};
+
+struct Inputs {
+  std::vector<DenseSequence> sequences;
+  std::vector<float> queries;  // [queries, query_heads, key_length], each exact in its element
+  float key_scale = 1;         // per tensor
+  float value_scale = 1;
+  std::vector<float> alibi_slopes;  // [query_heads], or empty
+  std::vector<float> sinks;         // likewise
+};
+
+Inputs make_inputs(const Case& test);
+
+// The first token that a query at `position` sees.
+std::int64_t oldest_seen(const Case& test, std::int64_t position);
+
+}  // namespace kvcontract

@@ -1,0 +1,113 @@
+#include "properties/properties.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "properties/trial.h"
+
+namespace kvcontract {
+namespace {
+
+// Stated as what passes, so that NaN fails. Minus infinity equals itself.
+bool close_enough(double got, double wanted, double bound) {
+  return got == wanted || std::abs(got - wanted) <= bound;
+}
+
+std::string name_query(const Case& test, std::int64_t row) {
+  std::int64_t query = row / test.query_heads;
+  std::size_t sequence = 0;
+  while (query >= test.sequences[sequence].query_len) query -= test.sequences[sequence++].query_len;
+  return fmt::format("sequence {}, query {}, query head {}", sequence, query,
+                     row % test.query_heads);
+}
+
+}  // namespace
+
+void Trial::fail(std::string detail) const {
+  throw TrialEnded{{Outcome::Kind::violated, test.property, std::move(detail)}};
+}
+
+void Trial::expect_refusal(const Status& status, const std::string& flaw,
+                           const Arena& arena) const {
+  if (status.kind != Status::Kind::invalid) fail("it did not refuse a call with " + flaw);
+  if (const std::string difference = arena.first_difference(); !difference.empty()) {
+    fail(fmt::format("it refused a call with {}, but only after writing: {}", flaw, difference));
+  }
+  throw TrialEnded{{Outcome::Kind::held, test.property}};
+}
+
+void Trial::expect_success(const Status& status) const {
+  if (status.kind == Status::Kind::declined) {
+    throw TrialEnded{{Outcome::Kind::declined, test.property, status.message}};
+  }
+  if (status.kind == Status::Kind::invalid) fail("it refused a valid call: " + status.message);
+  if (!status.ok()) fail("it failed: " + status.message);
+}
+
+void Trial::expect_intact(const Arena& arena) const {
+  std::string difference = arena.first_difference();
+  if (difference.empty()) return;
+  const Property property = is_attention(test.operation) ? Property::stray_write : test.property;
+  throw TrialEnded{{Outcome::Kind::violated, property, std::move(difference)}};
+}
+
+void Trial::compare(const Results& got, const Results& wanted, const Results& bound, double slack,
+                    std::string_view source) const {
+  const auto require = [&](auto member, std::int64_t index, auto name) {
+    const double allowed = slack * (bound.*member)[index];
+    if (close_enough((got.*member)[index], (wanted.*member)[index], allowed)) return;
+    fail(fmt::format("{} is {:.7g}, but {} gives {:.7g}, and rounding explains at most {:.2g}",
+                     name(), (got.*member)[index], source, (wanted.*member)[index], allowed));
+  };
+  for (std::int64_t index = 0; index < std::ssize(got.output); ++index) {
+    require(&Results::output, index, [&] {
+      return fmt::format("the output of {}, channel {}",
+                         name_query(test, index / test.value_length), index % test.value_length);
+    });
+  }
+  for (std::int64_t row = 0; test.log_sum_exp && row < std::ssize(got.log_sum_exp); ++row) {
+    require(&Results::log_sum_exp, row,
+            [&] { return "the log-sum-exp of " + name_query(test, row); });
+  }
+}
+
+Outcome check_case(const Implementation& implementation, const Case& test,
+                   const LayoutSource& layouts) {
+  const Inputs inputs = make_inputs(test);
+  const Trial trial{implementation, layouts, test, inputs, place(test, layouts).shards};
+  try {
+    if (is_attention(test.operation)) {
+      check_attention(trial);
+    } else if (test.operation == Operation::merge) {
+      check_merge(trial);
+    } else {
+      check_cache_operation(trial);
+    }
+  } catch (TrialEnded& ended) {
+    return std::move(ended.outcome);
+  }
+  return {Outcome::Kind::held, test.property};
+}
+
+std::string_view violation_of(Property property) {
+  constexpr std::string_view violations[] = {
+      "differs from dense attention",
+      "depends on the order of the pages",
+      "reads memory that the call does not address",
+      "is spoilt by NaN in memory that the call does not address",
+      "writes outside its output",
+      "gives other results in chunks than whole",
+      "differs in its last row from decode",
+      "gives other results on shards than whole",
+      "gives other results in another layout",
+      "gives a sequence other results in a batch than alone",
+      "gives partial results that do not merge to the whole",
+      "differs from a plain model of it",
+      "does not refuse invalid arguments cleanly",
+  };
+  static_assert(std::size(violations) == std::size(property_names));
+  return violations[static_cast<int>(property)];
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,149 @@
+#include "properties/shrink.h"
+
+#include <algorithm>
+#include <set>
+
+namespace kvcontract {
+namespace {
+
+// Numbers from `least` to below `value`: the smallest few, round ones, and ever nearer ones.
+std::set<std::int64_t> numbers_below(std::int64_t value, std::int64_t least) {
+  std::set<std::int64_t> numbers{least, least + 1, least + 2, value / 2};
+  for (std::int64_t power = 4; power < value && power <= 256; power *= 2) numbers.insert(power);
+  for (std::int64_t step = (value - least) / 2; step > 0; step /= 2) numbers.insert(value - step);
+  std::erase_if(numbers, [&](std::int64_t number) { return number < least || number >= value; });
+  return numbers;
+}
+
+class Steps {
+ public:
+  Steps(const Space& space, const Case& test) : space_(space), test_(test) {}
+
+  // Mends what depends on the change, where that only makes it smaller or gives the pages room.
+  template <class Change>
+  void add(Change change) {
+    Case next = test_;
+    change(next);
+    if (!is_quantised(next.cache_element)) next.token_scales = false;
+    if (next.cache_element != test_.cache_element && !is_quantised(next.cache_element) &&
+        !space_.has(Feature::mixed_precision)) {
+      next.query_element = next.cache_element;
+    }
+    next.layer = std::min(next.layer, next.layer_count - 1);
+    next.num_blocks = std::max(next.num_blocks, next.pages_needed());
+    for (Sequence& sequence : next.sequences) {
+      sequence.query_len =
+          std::min(sequence.query_len, std::max<std::int64_t>(sequence.seq_len, 1));
+    }
+    if (why_malformed(next).empty() && keeps_to(space_, next)) cases_.push_back(std::move(next));
+  }
+
+  void drop_sequences() {
+    for (std::size_t index = 0; test_.sequences.size() > 1 && index < test_.sequences.size();
+         ++index) {
+      add([&](Case& next) { next.sequences = {test_.sequences[index]}; });
+      add([&](Case& next) {
+        next.sequences.erase(next.sequences.begin() + std::ptrdiff_t(index));
+      });
+    }
+  }
+
+  void shorten_sequences() {
+    for (std::size_t index = 0; index < test_.sequences.size(); ++index) {
+      const Sequence sequence = test_.sequences[index];
+      for (const std::int64_t seq_len : smaller("seq_len", sequence.seq_len, 1)) {
+        add([&](Case& next) { next.sequences[index].seq_len = seq_len; });
+        const std::int64_t window = test_.window - (sequence.seq_len - seq_len);
+        if (window <= 0) continue;
+        add([&](Case& next) {
+          next.sequences[index].seq_len = seq_len;
+          next.window = window;
+        });
+      }
+      for (const std::int64_t query_len : numbers_below(sequence.query_len, 1)) {
+        add([&](Case& next) { next.sequences[index].query_len = query_len; });
+      }
+    }
+  }
+
+  // Sizes that a fault, or a contract, ties together.
+  void shrink_pairs() {
+    for (const std::int64_t kv_heads : smaller("attention_head_count_kv", test_.kv_heads, 1)) {
+      add([&](Case& next) {
+        next.query_heads = test_.query_heads / test_.kv_heads * kv_heads;
+        next.kv_heads = kv_heads;
+      });
+    }
+    for (const std::int64_t group_size : numbers_below(test_.query_heads / test_.kv_heads, 1)) {
+      add([&](Case& next) { next.query_heads = group_size * test_.kv_heads; });
+    }
+    for (const std::int64_t length : smaller("key_length", test_.key_length, 1)) {
+      add([&](Case& next) {
+        next.key_length = length;
+        next.value_length = std::min(next.value_length, length);
+      });
+    }
+    for (const std::int64_t block_size : smaller("block_size", test_.block_size, 1)) {
+      add([&](Case& next) {
+        next.block_size = block_size;
+        for (Sequence& each : next.sequences) {
+          const std::int64_t rest = each.seq_len % test_.block_size;
+          each.seq_len = each.seq_len / test_.block_size * block_size +
+                         std::min(rest, std::max<std::int64_t>(block_size - 1, 1));
+        }
+      });
+    }
+  }
+
+  void shrink_fields() {
+    for (const Field& field : case_fields()) {
+      const std::int64_t value = field.get(test_);
+      const std::int64_t simplest = field.get({});
+      std::set<std::int64_t> values = smaller(field.name, value, simplest);
+      if (field.name == "seed" || field.name == "layout" || field.name == "page_order") {
+        values.erase(values.upper_bound(8), values.end());  // near ones are no more alike
+      } else if (field.name == "property" || field.name == "scale_percent") {
+        values = {simplest};
+      } else if (field.name == "num_blocks") {
+        values = smaller(field.name, value, std::max<std::int64_t>(test_.pages_needed(), 1));
+      } else if (field.name == "query_dtype" && !is_quantised(test_.cache_element) &&
+                 !space_.has(Feature::mixed_precision)) {
+        continue;
+      } else if (field.name == "operation" && !is_attention(test_.operation)) {
+        continue;
+      }
+      for (const std::int64_t other : values) {
+        if (other != value) add([&](Case& next) { field.set(next, other); });
+      }
+    }
+  }
+
+  std::vector<Case> take() { return std::move(cases_); }
+
+ private:
+  std::set<std::int64_t> smaller(std::string_view name, std::int64_t value,
+                                 std::int64_t least) const {
+    const auto* fixed = space_.allowed(name, {});
+    if (fixed == nullptr) return numbers_below(value, least);
+    std::set<std::int64_t> numbers(fixed->begin(), fixed->end());
+    std::erase_if(numbers, [&](std::int64_t number) { return number < least || number >= value; });
+    return numbers;
+  }
+
+  const Space& space_;
+  const Case& test_;
+  std::vector<Case> cases_;
+};
+
+}  // namespace
+
+std::vector<Case> simpler_cases(const Space& space, const Case& test) {
+  Steps steps(space, test);
+  steps.drop_sequences();
+  steps.shrink_pairs();
+  steps.shorten_sequences();
+  steps.shrink_fields();
+  return steps.take();
+}
+
+}  // namespace kvcontract
