@@ -24,6 +24,9 @@ endif()
 
 # Data flows one way: a folder may use only those above it.
 add_subdirectory(core)
+if(KVCONTRACT_TESTS)
+  add_subdirectory(testing)
+endif()
 add_subdirectory(readers)
 add_subdirectory(kernels)
 add_subdirectory(properties)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "testing/model_files.h"
+
+namespace kvcontract {
+
+// A new, empty folder, which is removed with this object.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  std::string path() const { return path_; }
+  std::string path(std::string_view name) const { return path_ / name; }
+
+  // Each returns the file's path, and makes the folders in `name`.
+  std::string write(std::string_view name, std::string_view bytes) const;
+  // The weights are a hole in the file, so they may be of any size.
+  std::string write(std::string_view name, const ModelFile& file) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace kvcontract
