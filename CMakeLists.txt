@@ -30,3 +30,7 @@ endif()
 add_subdirectory(readers)
 add_subdirectory(kernels)
 add_subdirectory(properties)
+
+if(KVCONTRACT_TESTS)
+  add_subdirectory(bench)
+endif()

@@ -1,6 +1,7 @@
 #include "kernels/implementation.h"
 
 #include "kernels/reference.h"
+#include "kernels/simd/simd.h"
 
 namespace kvcontract {
 namespace {
@@ -12,6 +13,7 @@ struct KnownImplementation {
 
 constexpr KnownImplementation known_implementations[] = {
     {"reference", reference_implementation},
+    {"simd", [] { return simd_implementation(); }},
 };
 
 }  // namespace

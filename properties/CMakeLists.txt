@@ -6,4 +6,4 @@ kvcontract_layer(properties
           search.cpp shrink.cpp space.cpp staging.cpp
   USES core kernels
   LIBRARIES rapidcheck
-  TESTS reference_test.cpp)
+  TESTS reference_test.cpp simd_test.cpp)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace kvcontract {
+
+// The yardstick for decode: sums the words as one sequential stream, in the widest vectors that the
+// kernels use. Their number is a multiple of 64.
+std::uint32_t plain_read(std::span<const std::uint32_t> words);
+
+}  // namespace kvcontract

@@ -1,0 +1,83 @@
+#include "kernels/simd/tile.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <span>
+
+namespace kvcontract::simd {
+namespace {
+
+constexpr std::int64_t largest_piece_bytes = 16;
+
+// With its size known, each copy is one load and one store.
+template <std::size_t PieceBytes>
+void copy_pieces(const std::byte* from, std::span<const std::int64_t> offsets, std::byte* to) {
+  for (const std::int64_t offset : offsets) {
+    std::memcpy(to, from + offset, PieceBytes);
+    to += PieceBytes;
+  }
+}
+
+// How many channels are adjacent, from the start of each run.
+std::int64_t adjacent_channels(const CachePart& part) {
+  const CacheAddress& at = part.address;
+  if (at.channel_run > 1 && at.channel_stride != 1) return 1;
+  const bool runs_touch = at.channel_run_stride == at.channel_run;
+  return runs_touch ? part.length : std::min(part.length, at.channel_run);
+}
+
+}  // namespace
+
+// An odd number of lines in each row spreads a column over all the sets of a cache.
+Matrix::Matrix(std::int64_t rows, std::int64_t columns) {
+  constexpr auto line_floats = static_cast<std::int64_t>(std::size(Line{}.values));
+  const std::int64_t lines = ceil_div(columns, line_floats) | 1;
+  stride_ = lines * line_floats;
+  lines_.resize(rows * lines);
+}
+
+Tile::Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std::int64_t end,
+           std::int64_t most)
+    : first_token(first), tokens(std::min(end - first, most - first % most)) {
+  std::int64_t column = sequence * call.table_width + first / call.cache.block_size;
+  std::int32_t slot = static_cast<std::int32_t>(first % call.cache.block_size);
+  for (std::int64_t token = 0; token < tokens; ++token) {
+    blocks[token] = call.block_table[column];
+    slots[token] = slot;
+    if (++slot == call.cache.block_size) {
+      slot = 0;
+      ++column;
+    }
+  }
+}
+
+StoredRows::StoredRows(const Cache& cache, const CachePart& part)
+    : part_(part),
+      element_bytes_(bytes_of(cache.element)),
+      contiguous_(adjacent_channels(part) == part.length) {
+  if (contiguous_) return;
+  // A latent cache's values may end within a run.
+  const std::int64_t adjacent = std::gcd(adjacent_channels(part), part.length);
+  piece_bytes_ = std::gcd(adjacent * element_bytes_, largest_piece_bytes);
+  for (std::int64_t channel = 0; channel < part.length; channel += piece_bytes_ / element_bytes_) {
+    pieces_.push_back(part.address.within_row(channel) * element_bytes_);
+  }
+  gathered_.resize(row_bytes());
+}
+
+const std::byte* StoredRows::gather(const std::byte* start) {
+  std::byte* to = gathered_.data();
+  // clang-format off
+  switch (piece_bytes_) {
+    case 1:  copy_pieces<1>(start, pieces_, to); break;
+    case 2:  copy_pieces<2>(start, pieces_, to); break;
+    case 4:  copy_pieces<4>(start, pieces_, to); break;
+    case 8:  copy_pieces<8>(start, pieces_, to); break;
+    default: copy_pieces<largest_piece_bytes>(start, pieces_, to);
+  }
+  // clang-format on
+  return to;
+}
+
+}  // namespace kvcontract::simd
