@@ -16,7 +16,7 @@ namespace kvcontract {
 struct Weight {
   std::string name;
   Shape shape;
-  std::string dtype;  // empty if the file does not say, or names a type that we do not know
+  std::string dtype;  // the file's spelling if we have none; empty for an unknown GGUF type
   Origin origin;
 };
 

@@ -1,11 +1,12 @@
 #include "readers/dotted_keys.h"
 
-#include "readers/limits.h"
-
 namespace kvcontract {
 namespace {
 
 using KeyIterator = Value::Map::const_iterator;
+
+// Each level costs a map, for as little as one byte of the file. Real keys have up to five.
+constexpr std::uint64_t most_key_levels = 8;
 
 // The keys in [first, last) all start with `prefix`.
 Value nest_range(const Value::Map& flat, KeyIterator first, KeyIterator last,
@@ -15,7 +16,7 @@ Value nest_range(const Value::Map& flat, KeyIterator first, KeyIterator last,
     const std::string& key = first->first;
     const std::size_t dot = key.find('.', prefix.size());
     const std::string parent = key.substr(0, dot);
-    if (dot == std::string::npos || depth == limits::nesting || flat.contains(parent)) {
+    if (dot == std::string::npos || depth == most_key_levels || flat.contains(parent)) {
       nested.emplace(key.substr(prefix.size()), first->second);
       ++first;
       continue;

@@ -26,10 +26,11 @@ bool looks_like_json_map(std::string_view text) {
   return text.starts_with('{') && trimmed_front(text.substr(1)).starts_with('"');
 }
 
-// A little-endian length under 4 GiB, and then JSON.
-bool looks_like_safetensors(std::string_view head) {
+// A little-endian length, and then JSON. Only the name can vouch for a length past 4 GiB.
+bool looks_like_safetensors(std::string_view head, std::string_view extension) {
   using namespace std::string_view_literals;
-  return head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv;
+  return head.size() > 8 && (head.substr(4, 5) == "\0\0\0\0{"sv ||
+                             (extension == ".safetensors" && head.substr(8, 2) == "{\""));
 }
 
 void refuse_opaque_model(const Input& input, std::string_view head, std::string_view extension) {
@@ -66,23 +67,30 @@ std::string_view failed_download(std::string_view text) {
 
 }  // namespace
 
+bool has_known_extension(const std::string& path) {
+  return is_one_of(std::filesystem::path(path).extension().native(),
+                   {".gguf", ".irpa", ".json", ".mlir", ".safetensors"});
+}
+
 Document read_document(const Input& input) {
   const std::string head = input.read_up_to(0, head_bytes);
   const std::string extension = std::filesystem::path(input.name()).extension();
-  const bool expected = is_one_of(extension, {".gguf", ".irpa", ".json", ".mlir", ".safetensors"});
+  const bool expected = has_known_extension(input.name());
   if (head.starts_with("GGUF")) return read_gguf(input);
   if (head.starts_with("IRPA")) return read_irpa(input);
-  if (looks_like_safetensors(head)) return read_safetensors(input);
+  if (looks_like_safetensors(head, extension)) return read_safetensors(input);
   if (expected && is_utf16(head)) return read_document(utf16_to_utf8(input));
   refuse_opaque_model(input, head, extension);
 
   std::string_view text = head;
   if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
   text = trimmed_front(text);
-  if (looks_like_mlir(text)) return read_mlir(input);
+  // Comments and aliases may fill the whole head.
+  const bool has_mlir_preamble = extension == ".mlir" && text.find_first_of("/#!") == 0;
+  if (has_mlir_preamble || looks_like_mlir(text)) return read_mlir(input);
 
   std::string cause(failed_download(text));
-  if (text.empty()) cause = "the file is empty";
+  if (text.empty() && input.size() == head.size()) cause = "the file is empty";
   if (cause.empty() && extension == ".json") return read_json(input);
   if (looks_like_json_map(text) && !expected) {
     try {
@@ -97,8 +105,8 @@ Document read_document(const Input& input) {
                       cause.empty() ? "not GGUF, safetensors, IRPA, MLIR or JSON" : cause, false);
   }
   if (cause.empty()) {
-    cause =
-        fmt::format("this is not a {} file: it starts with \"{}\"", extension, text.substr(0, 40));
+    cause = fmt::format("this is not a {} file: it starts with \"{}\"", extension,
+                        printable(text.substr(0, 40)));
   }
   throw InputError(input.at(0), cause);
 }

@@ -21,6 +21,9 @@ class ForeignFile : public InputError {
   bool holds_model_;
 };
 
+// Whether the name ends as those of the formats that we read do.
+bool has_known_extension(const std::string& path);
+
 // Recognises a file by its content and reads it. Throws ForeignFile, or InputError for a damaged
 // file. The name matters only to tell those two apart: an HTML page is foreign as `index.html`, and
 // a failed download as `model.gguf`.

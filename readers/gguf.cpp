@@ -14,7 +14,7 @@
 #include "readers/cursor.h"
 #include "readers/dotted_keys.h"
 #include "readers/limits.h"
-#include "readers/parts.h"
+#include "readers/part_name.h"
 
 namespace kvcontract {
 namespace {
@@ -59,7 +59,7 @@ class GgufReader {
       document.weights.push_back(read_tensor());
     }
     if (tensor_count > 0) input_.note_if_cut(data_start(document.keys) + data_bytes_, document);
-    document.other_parts = parts(document.keys["split"]["count"]);
+    require_name_of_part(document.keys["split"]["count"]);
     return document;
   }
 
@@ -81,8 +81,29 @@ class GgufReader {
     }
   }
 
+  void require_header_within_limit() const {
+    if (cursor_.offset() <= limits::gguf_header_bytes) return;
+    cursor_.fail(cursor_.offset(),
+                 fmt::format("the header passes the limit of {} bytes", limits::gguf_header_bytes));
+  }
+
+  std::string read_text(std::uint64_t byte_count, std::string_view what) {
+    std::string text = cursor_.text(byte_count, limits::name_bytes, what);
+    text_bytes_ += byte_count;
+    if (text_bytes_ > limits::kept_text_bytes) {
+      cursor_.fail(cursor_.offset(), fmt::format("names and strings pass the limit of {} bytes",
+                                                 limits::kept_text_bytes));
+    }
+    return text;
+  }
+
   std::string read_name(std::string_view what) {
-    return cursor_.text(cursor_.number<std::uint64_t>(what), limits::name_bytes, what);
+    return read_text(cursor_.number<std::uint64_t>(what), what);
+  }
+
+  void skip(std::uint64_t byte_count, std::string_view what) {
+    cursor_.skip(byte_count, what);
+    require_header_within_limit();
   }
 
   GgufType read_type() {
@@ -107,9 +128,8 @@ class GgufReader {
   Value read_value(GgufType type, std::string key, std::uint64_t depth) {
     Origin origin = input_.at(cursor_.offset());
     origin.key = std::move(key);
-    if (++kept_count_ > limits::values || origin.byte_offset > limits::binary_header_bytes) {
-      throw InputError(origin, fmt::format("the header passes the limit of {} values or {} bytes",
-                                           limits::values, limits::binary_header_bytes));
+    if (++kept_count_ > limits::values) {
+      throw InputError(origin, fmt::format("values pass the limit of {}", limits::values));
     }
     const Value value = type == GgufType::array ? read_array(origin.key, depth) : read_scalar(type);
     return value.from(std::move(origin));
@@ -156,32 +176,35 @@ class GgufReader {
   // Chat templates and whole tokenizers are stored as strings; no contract reads those.
   Value read_string() {
     const auto length = cursor_.number<std::uint64_t>("a string's length");
-    if (length <= limits::name_bytes) return cursor_.text(length, length, "a string");
-    cursor_.skip(length, "a string");
+    if (length <= limits::name_bytes) return read_text(length, "a string");
+    skip(length, "a string");
     return Value::unknown();
   }
 
   Value read_array(const std::string& key, std::uint64_t depth) {
     if (depth == limits::nesting) {
-      cursor_.fail(cursor_.offset(), fmt::format("nesting passes {} levels", limits::nesting));
+      cursor_.fail(cursor_.offset(),
+                   fmt::format("nesting passes the limit of {} levels", limits::nesting));
     }
     const GgufType type = read_type();
     const std::uint64_t item_bytes = least_value_bytes[static_cast<std::size_t>(type)];
-    const std::uint64_t length = cursor_.count(item_bytes, limits::binary_header_bytes / item_bytes,
+    const std::uint64_t length = cursor_.count(item_bytes, limits::gguf_header_bytes / item_bytes,
                                                fmt::format("items in `{}`", key_));
     if (length <= limits::kept_members || type == GgufType::array) {
       Value::List items;
       for (std::uint64_t index = 0; index < length; ++index) {
-        items.push_back(read_value(type, fmt::format("{:.200}[{}]", key, index), depth + 1));
+        items.push_back(
+            read_value(type, fmt::format("{}[{}]", key.substr(0, limits::parent_key_bytes), index),
+                       depth + 1));
       }
       return items;
     }
     if (type == GgufType::string) {
       for (std::uint64_t index = 0; index < length; ++index) {
-        cursor_.skip(cursor_.number<std::uint64_t>("a string's length"), "a string");
+        skip(cursor_.number<std::uint64_t>("a string's length"), "a string");
       }
     } else {
-      cursor_.skip(length * item_bytes, "an array");
+      skip(length * item_bytes, "an array");
     }
     return Value::unread_list(static_cast<std::int64_t>(length));
   }
@@ -230,22 +253,21 @@ class GgufReader {
     return ceil_div(static_cast<std::int64_t>(cursor_.offset()), alignment) * alignment;
   }
 
-  std::vector<Value> parts(const Value& split_count) const {
-    if (!split_count.is(Value::Type::integer) || split_count.integer() <= 1) return {};
-    std::vector<Value> names = numbered_parts(input_.name(), *split_count.origin());
-    if (std::cmp_not_equal(names.size(), split_count.integer())) {
-      throw InputError(*split_count.origin(),
-                       fmt::format("this is one of {0} parts, but the others cannot be found "
-                                   "unless it is named like `NAME-00001-of-{0:05}.gguf`",
-                                   split_count.integer()));
-    }
-    return names;
+  void require_name_of_part(const Value& split_count) const {
+    if (!split_count.is(Value::Type::integer) || split_count.integer() <= 1) return;
+    const std::optional<PartName> name = parse_part_name(input_.name());
+    if (name && name->total == split_count.integer()) return;
+    throw InputError(*split_count.origin(),
+                     fmt::format("this is one of {0} parts, but the others cannot be found unless "
+                                 "it is named like `NAME-00001-of-{0:05}.gguf`",
+                                 split_count.integer()));
   }
 
   const Input& input_;
   Cursor cursor_;
   std::string key_;  // the one being read
   std::uint64_t kept_count_ = 0;
+  std::uint64_t text_bytes_ = 0;
   std::uint64_t data_bytes_ = 0;
   std::unordered_set<std::string> tensor_names_;
 };

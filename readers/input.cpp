@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 #include "core/error.h"
@@ -16,6 +17,13 @@ namespace {
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
+
+std::string path_identity(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path file = std::filesystem::absolute(path, error);
+  const std::filesystem::path folder = std::filesystem::canonical(file.parent_path(), error);
+  return error ? path : (folder / file.filename()).native();
+}
 
 struct Input::Descriptor {
   explicit Descriptor(int opened) : number(opened) {}

@@ -9,6 +9,10 @@
 
 namespace kvcontract {
 
+// The same for every path to one name in one folder. A link to a file has an identity of its own,
+// since the name says which part of a model it is.
+std::string path_identity(const std::string& path);
+
 // Read-only bytes with a name. Files are read and never mapped, so one that shrinks is an error
 // and not a signal. Every failure is an InputError.
 class Input {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/dtype.h"
 #include "core/error.h"
 #include "readers/cursor.h"
 #include "readers/dotted_keys.h"
@@ -87,6 +86,10 @@ class IrpaReader {
     std::string text = strings_.text(range.length, most_bytes, what);
     text_bytes_ += text.size();
     if (text_bytes_ > input_.size()) strings_.fail(range.offset, "the entries overlap");
+    if (text_bytes_ > limits::kept_text_bytes) {
+      strings_.fail(range.offset, fmt::format("names and descriptions pass the limit of {} bytes",
+                                              limits::kept_text_bytes));
+    }
     return text;
   }
 
@@ -118,16 +121,16 @@ class IrpaReader {
     if (!text.starts_with(tensor_metadata_prefix)) return;
     const Value tensor = parse_json(text.substr(tensor_metadata_prefix.size()), input_.name(),
                                     {.byte_offset = range.offset + tensor_metadata_prefix.size()});
-    document_.weights.push_back({origin.key, parse_shape(tensor["shape"], origin),
-                                 canonical_dtype(tensor["dtype"].plain()), origin});
+    document_.weights.push_back(described_weight(tensor, origin));
   }
 
   // The names start "__SHARK_" or "__AMD_SHARK_", by release.
   void read_dataset_entry(std::string_view name, const ByteRange& data) {
     const bool is_dataset = name.ends_with("_SHARK_DATASET__");
     if (!is_dataset && !name.ends_with("_SHARK_SHARD_RANKS__")) return;
-    const Value value = parse_json(text_of(data, limits::json_bytes, "the dataset's description"),
-                                   input_.name(), {.byte_offset = data.offset});
+    const Value value =
+        parse_json(text_of(data, limits::kept_text_bytes, "the dataset's description"),
+                   input_.name(), {.byte_offset = data.offset});
     if (!value.is(is_dataset ? Value::Type::map : Value::Type::list)) {
       table_.fail(data.offset, fmt::format("`{}` holds {}", name, describe(value.type())));
     }

@@ -12,6 +12,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/formats.h"
 #include "readers/safetensors.h"
 
 namespace kvcontract {
@@ -30,8 +31,16 @@ class JsonPlaces {
       return origin;
     }
     if (!line_text_ || first > line_end_) move_to_line_of(first);
-    origin.span = {line_text_, line_, first - line_start_, std::min(last, line_end_) - first};
+    const std::size_t first_byte = std::min(first - line_start_, line_text_->size());
+    const std::size_t last_byte = std::min(last - line_start_, line_text_->size());
+    origin.span = {line_text_, line_, first_byte, last_byte - first_byte};
     return origin;
+  }
+
+  // Makes the span reach `last`, if that is on its line.
+  void extend(TextSpan& span, std::size_t last) const {
+    if (span.line != line_ || last > line_end_) return;
+    span.byte_count = last - line_start_ - span.first_byte;
   }
 
  private:
@@ -40,7 +49,9 @@ class JsonPlaces {
       line_start_ = line_end_ + 1;
       ++line_;
     }
-    line_text_ = std::make_shared<std::string>(text_.substr(line_start_, line_end_ - line_start_));
+    std::string_view line = text_.substr(line_start_, line_end_ - line_start_);
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    line_text_ = std::make_shared<std::string>(line);
   }
 
   std::string_view text_;
@@ -103,8 +114,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   std::string next_key() const {
     if (open_.empty()) return {};
     const Container& parent = open_.back();
-    // Messages need no more, and a huge key would be copied once for each value under it.
-    const std::string path = parent.origin.key.substr(0, 200);
+    const std::string path = parent.origin.key.substr(0, limits::parent_key_bytes);
     if (!parent.is_map) return fmt::format("{}[{}]", path, parent.member_count);
     return path.empty() ? parent.key : path + '.' + parent.key;
   }
@@ -113,7 +123,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
     const std::size_t first = text_.find_first_not_of(" \t\r\n,:", token_end_);
     Origin origin = places_.origin(first, stream_.Tell(), next_key());
     if (++kept_count_ > limits::values) {
-      throw InputError(origin, fmt::format("there are more than {} values", limits::values));
+      throw InputError(origin, fmt::format("values pass the limit of {}", limits::values));
     }
     return origin;
   }
@@ -122,7 +132,8 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
 
   bool start(bool is_map) {
     if (open_.size() == limits::nesting) {
-      throw InputError(token_origin(), fmt::format("nesting passes {} levels", limits::nesting));
+      throw InputError(token_origin(),
+                       fmt::format("nesting passes the limit of {} levels", limits::nesting));
     }
     const bool kept = keeping();
     open_.push_back({.is_map = is_map, .kept = kept, .origin = kept ? token_origin() : Origin{}});
@@ -134,11 +145,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
     Container done = std::move(open_.back());
     open_.pop_back();
     if (!done.kept) return add({});
-    if (done.origin.span) {  // underline all of it, if it ends on its own line
-      TextSpan& span = *done.origin.span;
-      const Origin end = places_.origin(stream_.Tell() - 1, stream_.Tell(), "");
-      if (end.span->line == span.line) span.byte_count = end.span->first_byte + 1 - span.first_byte;
-    }
+    if (done.origin.span) places_.extend(*done.origin.span, stream_.Tell());
     const Value value = done.member_count > kept_members_
                             ? Value::unread_list(static_cast<std::int64_t>(done.member_count))
                         : done.is_map ? Value(std::move(done.map))
@@ -187,6 +194,9 @@ std::string syntax_cause(const rapidjson::ParseResult& result, std::string_view 
   if ((rest[0] == '}' || rest[0] == ']') && before != std::string::npos && text[before] == ',') {
     return "JSON allows no comma before a closing bracket";
   }
+  if (before == std::string::npos) {
+    return fmt::format("this is not JSON: it starts with \"{}\"", printable(rest.substr(0, 40)));
+  }
   std::string cause = rapidjson::GetParseError_En(result.Code());
   cause[0] = static_cast<char>(std::tolower(cause[0]));
   cause.pop_back();
@@ -210,13 +220,19 @@ Value parse_json(const std::string& text, const std::string& file, const JsonOpt
 
 Document read_json(const Input& input) {
   if (input.size() > limits::json_bytes) {
-    throw InputError({.file = input.name()}, fmt::format("has {} bytes; the limit for JSON is {}",
-                                                         input.size(), limits::json_bytes));
+    // No config is this large, so in a folder it is a data set.
+    throw ForeignFile(
+        input.name(),
+        fmt::format("has {} bytes; the limit for JSON is {}", input.size(), limits::json_bytes),
+        false);
   }
   std::string text = input.read_up_to(0, input.size());
   if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
+  // An index has a key for each weight, and all of those are needed.
+  if (text.find("\"weight_map\"") != std::string::npos) {
+    return read_safetensors_index(text, input.name());
+  }
   const Value keys = parse_json(text, input.name());
-  if (!keys["weight_map"].is_nothing()) return read_safetensors_index(text, input.name());
   return {.path = input.name(), .format = "json", .keys = keys};
 }
 

@@ -33,6 +33,12 @@ Size constant_named(std::string_view name) {
   return name.starts_with("%c") ? parse_integer(split(name.substr(2), '_')[0]) : std::nullopt;
 }
 
+// #map = affine_map<...>
+bool is_alias(std::string_view line) {
+  return line.find_first_of("#!") == 0 &&
+         line.substr(1 + leading_name(line.substr(1)).size()).starts_with(" = ");
+}
+
 // Whether `view` keeps the leading axes of `shape` and splits its last.
 bool splits_last_axis(const Shape& shape, const Shape& view) {
   if (shape.empty() || view.size() <= shape.size() || !shape.back()) return false;
@@ -44,7 +50,9 @@ bool splits_last_axis(const Shape& shape, const Shape& view) {
 // Gathers one function's types from the lines of its body.
 class FunctionReader {
  public:
-  FunctionReader(Lines& lines, std::string_view declaration) : lines_(lines) {
+  // `operand_count` runs on from one function to the next.
+  FunctionReader(Lines& lines, std::string_view declaration, std::uint64_t& operand_count)
+      : lines_(lines), operand_count_(operand_count) {
     const std::string_view name = leading_name(after(declaration, "@"));
     signature_ = {.name = std::string(name), .origin = lines_.origin(name)};
     const auto arguments = split_list(after(declaration, "("));
@@ -69,7 +77,11 @@ class FunctionReader {
     if (name == "torch.bind_symbolic_shape") read_multiples(operation);
     if (name == "hal.tensor.import") read_import(operation);
     if (name == "hal.buffer_view.assert") read_assertion(operation);
-    if (name == "hal.tensor.export") read_export(leading_name(line), operation);
+    if (name == "hal.tensor.export" || name == "stream.tensor.export") {
+      exports_.emplace(leading_name(line), operand_in(after(operation, " : ")));
+    }
+    if (name == "hal.buffer_view.create")
+      exports_.emplace(leading_name(line), buffer_in(operation));
     if (name == "util.return" || name == "return") read_return(operation);
     if (name == "torch.aten.view" || name == "tensor.expand_shape" ||
         name == "flow.tensor.reshape") {
@@ -80,7 +92,7 @@ class FunctionReader {
   Signature finish() {
     for (Operand& argument : signature_.arguments) {
       const auto view = argument.shape ? views_.find(*argument.shape) : views_.end();
-      if (view == views_.end() || view->second.ambiguous) continue;
+      if (view == views_.end() || view->second.shape.empty() || view->second.ambiguous) continue;
       argument.view = view->second.shape;
       argument.view_origin = view->second.origin;
     }
@@ -100,13 +112,15 @@ class FunctionReader {
   }
 
   Operand operand_in(std::string_view text) {
+    if (++operand_count_ > limits::operands) {
+      fail(fmt::format("takes the module past the limit of {} operands", limits::operands));
+    }
     const auto type = find_tensor_type(text);
     if (!type) return {.origin = lines_.origin(text)};
     return {.shape = type->shape, .dtype = type->dtype, .origin = lines_.origin(type->text)};
   }
 
   void add_operand(std::vector<Operand>& operands, std::string_view text) {
-    if (operands.size() == limits::operands) fail("has too many operands");
     operands.push_back(operand_in(text));
     note_shape(operands.back());
   }
@@ -142,24 +156,22 @@ class FunctionReader {
     note_shape(*argument);
   }
 
-  // hal.buffer_view.assert<%arg0 : !hal.buffer_view> ... shape([%0, %c4]) type(%element_type_f16)
-  void read_assertion(std::string_view operation) {
-    Operand* argument = argument_at(after(operation, "<"));
+  // ... shape([%0, %c4]) type(%element_type_f16) ...
+  Operand buffer_in(std::string_view operation) {
     const std::string_view text = after(operation, "shape([");
+    Operand operand = operand_in(text.substr(0, text.find(']')));
     const auto sizes = split_list(text);
-    if (argument == nullptr || !sizes || sizes->items.size() > limits::weight_axes) return;
-    argument->shape.emplace();
-    for (const std::string_view size : sizes->items)
-      argument->shape->push_back(constant_named(size));
+    if (!sizes || sizes->items.size() > limits::weight_axes) return operand;
+    operand.shape.emplace();
+    for (const std::string_view size : sizes->items) operand.shape->push_back(constant_named(size));
     const std::string_view type = leading_name(after(sizes->rest, "type(%element_type_"));
-    argument->dtype = canonical_dtype(split(type, '_')[0]);
-    argument->origin = lines_.origin(text.substr(0, text.find(']')));
+    operand.dtype = canonical_dtype(split(type, '_')[0]);
+    return operand;
   }
 
-  // %9 = hal.tensor.export %8#1 : tensor<4x1x128256xf16> -> !hal.buffer_view
-  void read_export(std::string_view result, std::string_view operation) {
-    if (exports_.size() == limits::operands) fail("has too many results");
-    exports_.emplace(result, operand_in(after(operation, " : ")));
+  // hal.buffer_view.assert<%arg0 : !hal.buffer_view> message("tensor") shape(...) type(...)
+  void read_assertion(std::string_view operation) {
+    if (Operand* argument = argument_at(after(operation, "<"))) *argument = buffer_in(operation);
   }
 
   // util.return %9, %10 : !hal.buffer_view, !hal.buffer_view
@@ -189,6 +201,7 @@ class FunctionReader {
   }
 
   Lines& lines_;
+  std::uint64_t& operand_count_;
   Signature signature_;
   std::map<std::string, std::size_t, std::less<>> argument_index_;
   std::map<std::string, Operand, std::less<>> exports_;
@@ -210,9 +223,11 @@ class ModuleReader {
       // Deeper functions belong to executables, and are not entry points.
       if (!function_ && depth_ <= 1) read_declaration(line);
       depth_ += mlir::brace_balance(line);
+      has_operations_ = has_operations_ || depth_ > 0 || function_;
       if (function_ && depth_ <= function_depth_) finish_function();
     }
     if (depth_ != 0) fail("the module is not closed; was the file cut short?");
+    if (!has_operations_) fail("the file ends before any module or function; was it cut short?");
 
     Document document{
         .path = input_.name(), .format = "mlir", .keys = keys_, .weights = std::move(weights_)};
@@ -242,7 +257,7 @@ class ModuleReader {
       read_parameter(line);
     } else if ((operation == "func.func" || operation == "util.func") &&
                !after(line, " ").starts_with("private")) {
-      function_.emplace(lines_, line);
+      function_.emplace(lines_, line, operand_count_);
       function_depth_ = depth_;
     }
   }
@@ -254,7 +269,9 @@ class ModuleReader {
     const std::string_view name = scoped.substr(scoped.rfind('"') + 1);
     const auto type = find_tensor_type(after(reference, "\">"));
     if (!type || !weight_names_.emplace(name).second) return;  // each replica repeats its name
-    if (weights_.size() == limits::weights) fail("there are too many parameters");
+    if (weights_.size() == limits::weights) {
+      fail(fmt::format("parameters pass the limit of {}", limits::weights));
+    }
     weights_.push_back({std::string(name), type->shape, type->dtype, lines_.origin(type->text)});
     weights_.back().origin.key = name;
   }
@@ -262,7 +279,14 @@ class ModuleReader {
   void finish_function() {
     Signature signature = function_->finish();
     function_.reset();
-    if (signatures_.size() == limits::functions) fail("there are too many public functions");
+    if (!function_names_.insert(signature.name).second) {
+      throw InputError(signature.origin,
+                       fmt::format("`{}` is defined twice; give one module, not a dump of passes",
+                                   signature.name));
+    }
+    if (function_names_.size() > limits::functions) {
+      fail(fmt::format("public functions pass the limit of {}", limits::functions));
+    }
     const bool does_the_work = signature.name.ends_with(async_suffix);
     if (does_the_work) signature.name.resize(signature.name.size() - async_suffix.size());
     if (does_the_work || !signatures_.contains(signature.name)) {
@@ -275,6 +299,9 @@ class ModuleReader {
   std::int64_t depth_ = 0;
   std::optional<FunctionReader> function_;
   std::int64_t function_depth_ = 0;
+  std::uint64_t operand_count_ = 0;
+  bool has_operations_ = false;
+  std::set<std::string> function_names_;
   Value keys_ = Value::Map{};
   std::vector<Weight> weights_;
   std::set<std::string, std::less<>> weight_names_;
@@ -288,13 +315,10 @@ Document read_mlir(const Input& input) { return ModuleReader(input).read(); }
 bool looks_like_mlir(std::string_view head) {
   for (std::string_view line : split(head, '\n')) {
     line = trimmed_front(line);
-    if (line.empty() || line.starts_with("//")) continue;
-    const std::string_view name = leading_name(line.substr(1));
-    const bool is_alias = (line[0] == '#' || line[0] == '!') && !name.empty() &&
-                          line.substr(1 + name.size()).starts_with(" = ");
-    return is_alias || line.starts_with("module @") || line.starts_with("module {") ||
+    if (line.empty() || line.starts_with("//") || is_alias(line)) continue;
+    return line.starts_with("module @") || line.starts_with("module {") ||
            line.starts_with("module attributes") || line.starts_with("func.func ") ||
-           line.starts_with("util.");
+           line.starts_with("util.func ") || line.starts_with("util.global ");
   }
   return false;
 }

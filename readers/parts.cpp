@@ -1,22 +1,39 @@
 #include "readers/parts.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <map>
 #include <set>
 #include <utility>
 
-#include "core/text.h"
 #include "readers/formats.h"
-#include "readers/limits.h"
+#include "readers/part_name.h"
 
 namespace kvcontract {
 namespace {
 
-std::string normal_path(const std::string& path) {
-  return std::filesystem::path(path).lexically_normal();
+// The file names of all the parts, for a document whose own name numbers it.
+std::vector<Value> numbered_parts(const Document& document) {
+  const Value& split_count = document.keys["split"]["count"];
+  const bool is_split_gguf = document.format == "gguf" && split_count.is(Value::Type::integer) &&
+                             split_count.integer() > 1;
+  const std::optional<PartName> name = parse_part_name(document.path);
+  if (!name || !(is_split_gguf || document.format == "safetensors")) return {};
+
+  const auto exists = [&](std::int64_t number) {
+    std::error_code ignored;
+    return std::filesystem::exists(
+        std::filesystem::path(document.path).replace_filename(name->of_part(number)), ignored);
+  };
+  // Some publishers count shards from 0, and end either at the total or just before it.
+  const bool from_zero = !is_split_gguf && exists(0);
+  const std::int64_t last = from_zero && !exists(name->total) ? name->total - 1 : name->total;
+  const Origin origin = is_split_gguf ? *split_count.origin() : Origin{.file = document.path};
+  std::vector<Value> names;
+  for (std::int64_t number = from_zero ? 0 : 1; number <= last; ++number) {
+    names.push_back(Value(name->of_part(number)).from(origin));
+  }
+  return names;
 }
 
 template <class Item>
@@ -28,19 +45,22 @@ void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
 class PartGatherer {
  public:
   PartGatherer(std::vector<Document>& documents, std::vector<Unchecked>& unread) : unread_(unread) {
-    for (Document& document : documents) given_[normal_path(document.path)] = &document;
-    for (const Unchecked& item : unread) refused_.insert(normal_path(item.subject));
+    for (Document& document : documents) given_[path_identity(document.path)] = &document;
+    for (const Unchecked& item : unread) refused_.insert(path_identity(item.subject));
   }
 
   bool absorbed(const Document& document) const { return absorbed_.contains(&document); }
 
   void gather(Document& whole) {
     const std::filesystem::path folder = std::filesystem::path(whole.path).parent_path();
-    const std::string own_path = normal_path(whole.path);
-    const std::vector<Value> names = std::exchange(whole.other_parts, {});
+    std::vector<Value> names = std::exchange(whole.other_parts, {});
+    if (names.empty()) names = numbered_parts(whole);
+    if (names.empty()) return;
+    given_.erase(path_identity(whole.path));  // a whole is never a part
+    std::set<std::string> joined{path_identity(whole.path)};
     for (const Value& name : names) {
       const std::string path = folder / name.text();
-      if (normal_path(path) == own_path) continue;
+      if (!joined.insert(path_identity(path)).second) continue;
       std::optional<Document> part = take(path);
       if (!part) {
         whole.other_parts.push_back(name);
@@ -59,17 +79,19 @@ class PartGatherer {
 
  private:
   std::optional<Document> take(const std::string& path) {
-    if (const auto given = given_.find(normal_path(path)); given != given_.end()) {
-      if (!absorbed_.insert(given->second).second) return Document{.named = false};
-      return std::move(*given->second);
+    const std::string identity = path_identity(path);
+    if (const auto given = given_.extract(identity)) {
+      absorbed_.insert(given.mapped());
+      return std::move(*given.mapped());
     }
     std::error_code error;
-    if (refused_.contains(normal_path(path)) || !std::filesystem::exists(path, error)) return {};
+    if (refused_.contains(identity) || !std::filesystem::exists(path, error)) return {};
     try {
       Document part = read_document(Input::open(path));
       part.named = false;
       return part;
     } catch (const InputError& unreadable) {
+      refused_.insert(identity);
       unread_.push_back(blocked_by(unreadable));
       return {};
     }
@@ -82,28 +104,6 @@ class PartGatherer {
 };
 
 }  // namespace
-
-std::vector<Value> numbered_parts(const std::string& path, const Origin& origin) {
-  const std::filesystem::path file(path);
-  const std::string stem = file.stem();
-  const std::size_t of = stem.rfind("-of-");
-  const std::size_t dash = of == std::string::npos || of == 0 ? of : stem.rfind('-', of - 1);
-  if (dash == std::string::npos || dash == of) return {};
-  const std::size_t digits = of - dash - 1;
-  const auto number = parse_integer(stem.substr(dash + 1, digits));
-  const auto total = parse_integer(stem.substr(of + 4));
-  if (!number || !total || *number < 1 || *number > *total ||
-      std::cmp_greater(*total, limits::parts)) {
-    return {};
-  }
-  std::vector<Value> names;
-  for (std::int64_t part = 1; part <= *total; ++part) {
-    names.push_back(Value(fmt::format("{}-{:0{}}{}{}", stem.substr(0, dash), part, digits,
-                                      stem.substr(of), file.extension().string()))
-                        .from(origin));
-  }
-  return names;
-}
 
 std::vector<Document> gather_parts(std::vector<Document> documents,
                                    std::vector<Unchecked>& unread) {

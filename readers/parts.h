@@ -9,9 +9,6 @@
 
 namespace kvcontract {
 
-// For "m-00002-of-00003.gguf", the names of all three parts, each with `origin`. Else nothing.
-std::vector<Value> numbered_parts(const std::string& path, const Origin& origin);
-
 // Joins each document with its other parts: from `documents` if they are there, else from its
 // folder. Parts that cannot be read are added to `unread`, unless they are there already.
 std::vector<Document> gather_parts(std::vector<Document> documents, std::vector<Unchecked>& unread);

@@ -1,5 +1,7 @@
 #include "readers/paths.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -15,8 +17,7 @@ namespace fs = std::filesystem;
 class PathReader {
  public:
   void read_file(const fs::path& path, bool named) {
-    std::error_code ignored;  // opening the file reports it
-    if (!seen_.insert(fs::absolute(path, ignored).lexically_normal()).second) return;
+    if (!seen_.insert(path_identity(path)).second) return;
     try {
       evidence.documents.push_back(read_document(Input::open(path)));
       evidence.documents.back().named = named;
@@ -49,6 +50,8 @@ class PathReader {
         skip(entry, "a folder; only one level is read");
       } else if (fs::is_other(status)) {
         skip(entry, "not a regular file");
+      } else if (!has_known_extension(entry) && ::access(entry.c_str(), R_OK) != 0) {
+        skip(entry, "cannot be opened");
       } else {
         read_file(entry, false);
       }

@@ -10,7 +10,6 @@
 #include "core/error.h"
 #include "readers/cursor.h"
 #include "readers/json.h"
-#include "readers/parts.h"
 
 namespace kvcontract {
 namespace {
@@ -25,7 +24,8 @@ bool is_list_of_sizes(const Value& list) {
 // Where the entry's data ends, from the end of the header.
 std::uint64_t checked_data_end(const Value& entry, const Weight& weight) {
   const Value& offsets = entry["data_offsets"];
-  if (!is_list_of_sizes(offsets) || offsets.list().size() != 2) {
+  if (!is_list_of_sizes(offsets) || offsets.list().size() != 2 ||
+      offsets.list()[0].integer() > offsets.list()[1].integer()) {
     throw InputError(weight.origin, fmt::format("`{}` has no valid `data_offsets`", weight.name));
   }
   const std::int64_t end = offsets.list()[1].integer();
@@ -41,19 +41,28 @@ std::uint64_t checked_data_end(const Value& entry, const Weight& weight) {
 
 }  // namespace
 
-Shape parse_shape(const Value& list, const Origin& owner) {
-  Shape shape;
-  if (is_list_of_sizes(list) && list.list().size() <= limits::weight_axes) {
-    for (const Value& size : list.list()) shape.emplace_back(size.integer());
-    if (element_count(shape)) return shape;
+Weight described_weight(const Value& description, const Origin& origin) {
+  Weight weight{.name = origin.key, .origin = origin};
+  const Value& sizes = description["shape"];
+  const bool listed = is_list_of_sizes(sizes) && sizes.list().size() <= limits::weight_axes;
+  if (listed) {
+    for (const Value& size : sizes.list()) weight.shape.emplace_back(size.integer());
   }
-  throw InputError(owner, fmt::format("`{}` has no valid `shape`", owner.key));
+  if (!listed || !element_count(weight.shape)) {
+    throw InputError(origin, fmt::format("`{}` has no valid `shape`", weight.name));
+  }
+  const Value& dtype = description["dtype"];
+  if (!dtype.is(Value::Type::text)) {
+    throw InputError(origin, fmt::format("`{}` has no valid `dtype`", weight.name));
+  }
+  weight.dtype = canonical_dtype(dtype.text());
+  return weight;
 }
 
 Document read_safetensors(const Input& input) {
   Cursor cursor(input);
   const auto header_bytes = cursor.number<std::uint64_t>("the header's length");
-  const JsonOptions options{.byte_offset = cursor.offset(), .kept_members = limits::weights};
+  const JsonOptions options{.byte_offset = cursor.offset(), .kept_members = limits::values};
   const Value header = parse_json(cursor.text(header_bytes, limits::json_bytes, "the header"),
                                   input.name(), options);
   if (!header.is(Value::Type::map)) cursor.fail(*options.byte_offset, "the header is not a map");
@@ -62,18 +71,15 @@ Document read_safetensors(const Input& input) {
   std::uint64_t data_bytes = 0;
   for (const auto& [name, entry] : header.map()) {
     if (name == "__metadata__") continue;
-    const Weight& weight = document.weights.emplace_back(
-        Weight{name, parse_shape(entry["shape"], *entry.origin()),
-               canonical_dtype(entry["dtype"].plain()), *entry.origin()});
+    const Weight& weight = document.weights.emplace_back(described_weight(entry, *entry.origin()));
     data_bytes = std::max(data_bytes, checked_data_end(entry, weight));
   }
   input.note_if_cut(cursor.offset() + data_bytes, document);
-  document.other_parts = numbered_parts(input.name(), {.file = input.name()});
   return document;
 }
 
 Document read_safetensors_index(const std::string& text, const std::string& path) {
-  const Value keys = parse_json(text, path, {.kept_members = limits::weights});
+  const Value keys = parse_json(text, path, {.kept_members = limits::values});
   Document index{.path = path, .format = "json", .keys = keys};
   if (!keys["weight_map"].is(Value::Type::map)) return index;
 
@@ -85,6 +91,9 @@ Document read_safetensors_index(const std::string& text, const std::string& path
     if (relative.is_absolute() || *relative.begin() == "..") {
       throw InputError(*part.origin(),
                        fmt::format("the shard `{}` lies outside the index's folder", part.text()));
+    }
+    if (seen.size() > limits::parts) {
+      throw InputError(*part.origin(), fmt::format("shards pass the limit of {}", limits::parts));
     }
     index.other_parts.push_back(part);
     index.format = "safetensors";

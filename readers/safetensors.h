@@ -11,10 +11,10 @@ namespace kvcontract {
 Document read_safetensors(const Input& input);
 
 // Reads `model.safetensors.index.json`: a document whose weights are all in its other parts.
-// An index of pickled weights comes back as plain JSON.
+// Other JSON, such as an index of pickled weights, comes back as plain JSON.
 Document read_safetensors_index(const std::string& text, const std::string& path);
 
-// The sizes in a JSON list. Throws InputError unless they are a shape whose product fits.
-Shape parse_shape(const Value& list, const Origin& owner);
+// The weight that {"dtype": "F16", "shape": [4, 8]} describes, named by the key of `origin`.
+Weight described_weight(const Value& description, const Origin& origin);
 
 }  // namespace kvcontract

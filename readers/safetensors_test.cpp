@@ -1,0 +1,76 @@
+#include "readers/limits.h"
+#include "readers/test_support.h"
+#include "testing/temporary_folder.h"
+
+namespace kvcontract {
+namespace {
+
+ModelFile small_safetensors() {
+  return safetensors_file({{"k_proj.weight", {3, 5}, "bf16"}, {"scale", {}, "f32"}});
+}
+
+std::string entry_refusal(const std::string& entry) {
+  const std::string header = R"({"w":)" + entry + "}";
+  return refusal("m", number_bytes(header.size()) + header);
+}
+
+TEST(Safetensors, ReadsTheHeaderWithOffsets) {
+  const std::string bytes = small_safetensors().bytes();
+  const Document document = read_bytes("blob", bytes);
+  EXPECT_EQ(document.format, "safetensors");
+  ASSERT_EQ(document.weights.size(), 2);
+  EXPECT_EQ(document.weights[0].name, "k_proj.weight");
+  EXPECT_EQ(document.weights[0].shape, (Shape{3, 5}));
+  EXPECT_EQ(document.weights[0].dtype, "bf16");
+  EXPECT_EQ(document.weights[0].origin.byte_offset, bytes.find(R"({"dtype")"));
+  EXPECT_EQ(document.weights[1].shape, Shape{});
+}
+
+TEST(Safetensors, EveryCutShows) { expect_every_cut_to_show("m.safetensors", small_safetensors()); }
+
+TEST(Safetensors, RefusesImpossibleEntries) {
+  EXPECT_EQ(entry_refusal(R"({"dtype":"F16","shape":[2,3],"data_offsets":[0,10]})"),
+            "m, byte 13: `w` is 2x3 of f16, which is not the 10 bytes that it is given");
+  for (const char* shape : {"[-1]", "[2.5]", "7", "[4294967296,4294967296]"}) {
+    EXPECT_THAT(entry_refusal(R"({"dtype":"F16","shape":)" + std::string(shape) + "}"),
+                HasSubstr("no valid `shape`"));
+  }
+  EXPECT_THAT(entry_refusal(R"({"shape":[1]})"), HasSubstr("no valid `dtype`"));
+  EXPECT_THAT(entry_refusal(R"({"dtype":"F4","shape":[2],"data_offsets":[1,0]})"),
+              HasSubstr("no valid `data_offsets`"));
+  EXPECT_EQ(entry_refusal(R"({"dtype":"F4","shape":[2],"data_offsets":[0,1]})"), "accepted");
+}
+
+TEST(Safetensors, RefusesAnAbsurdHeaderLength) {
+  const std::string bytes = small_safetensors().bytes();
+  EXPECT_THAT(refusal("m.safetensors", with_number(bytes, 0, ~0ULL)),
+              HasSubstr("the header needs"));
+  EXPECT_THAT(refusal("m.safetensors", with_number(bytes, 0, 0)), HasSubstr("ends before"));
+  const TemporaryFolder folder;
+  const ModelFile huge{with_number(bytes, 0, limits::json_bytes + 1), 1ULL << 30};
+  EXPECT_THAT(refusal(Input::open(folder.write("m", huge))), HasSubstr("the limit is"));
+}
+
+TEST(Safetensors, AnIndexListsEachShardOnceHoweverLongItIs) {
+  std::string index = R"({"weight_map": {)";
+  for (std::uint64_t weight = 0; weight <= limits::kept_members; ++weight) {
+    index += "\"a" + std::to_string(weight) + R"(": "one.safetensors", )";
+  }
+  const Document document = read_bytes("i.json", index + R"("b": "two.safetensors"}})");
+  EXPECT_EQ(document.format, "safetensors");
+  EXPECT_EQ(Value(document.other_parts).literal(), R"(["one.safetensors", "two.safetensors"])");
+}
+
+TEST(Safetensors, AnIndexStaysInItsFolder) {
+  for (const std::string shard : {"../m.safetensors", "/m.safetensors", "a/../../m.safetensors"}) {
+    EXPECT_THAT(refusal("i.json", R"({"weight_map": {"w": ")" + shard + "\"}}"),
+                StartsWith("i.json:1:22: the shard `" + shard + "` lies outside"));
+  }
+}
+
+TEST(Safetensors, AnIndexOfPicklesIsPlainJson) {
+  EXPECT_EQ(read_bytes("i.json", R"({"weight_map": {"w": "pytorch_model.bin"}})").format, "json");
+}
+
+}  // namespace
+}  // namespace kvcontract
