@@ -187,8 +187,9 @@ Results attend_in_parts(const Trial& whole) {
       row.first_token = row.end_token;
       row.end_token = left == 0 ? seq_len : random.between(row.first_token, seq_len);
     }
+    // The last piece takes the sink, which the correction below must not move.
+    trial.test.sinks = whole.test.sinks && left == 0;
     Results& part = parts.emplace_back(attend_in(trial, {batch}));
-    trial.test.sinks = false;
     // ALiBi measured distances from the piece's end, and not from the query.
     for (std::size_t row = 0; trial.test.alibi && row < part.log_sum_exp.size(); ++row) {
       const BatchRow& piece = batch[row / trial.test.query_heads];

@@ -17,6 +17,12 @@ TEST(ReferenceProperties, HoldWithEveryFeature) {
   }
 }
 
+TEST(ReferenceProperties, PartsMergeWithBothAlibiAndSinks) {
+  Space space = space_with_every_feature();
+  space.fix("property", {"parts-merge-to-whole"}).fix("alibi", {1}).fix("sinks", {1});
+  EXPECT_EQ(faults_in(reference_implementation(), space, 10), "");
+}
+
 TEST(ReferenceProperties, HoldInHugePools) {
   Space space = space_with_every_feature();
   space.features.insert(Feature::huge_pool);
