@@ -14,6 +14,7 @@ option(KVCONTRACT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(KVCONTRACT_LIBFUZZER "Build the libFuzzer targets (needs clang)" OFF)
 
 include(cmake/flags.cmake)
+include(cmake/cuda.cmake)
 include(cmake/layers.cmake)
 
 find_package(fmt REQUIRED)

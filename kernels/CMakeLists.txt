@@ -4,3 +4,5 @@ kvcontract_layer(kernels
   TESTS element_test.cpp reference_test.cpp)
 
 add_subdirectory(simd)
+
+add_subdirectory(cuda)

@@ -1,5 +1,6 @@
 #include "kernels/implementation.h"
 
+#include "kernels/cuda/cuda.h"
 #include "kernels/reference.h"
 #include "kernels/simd/simd.h"
 
@@ -14,6 +15,7 @@ struct KnownImplementation {
 constexpr KnownImplementation known_implementations[] = {
     {"reference", reference_implementation},
     {"simd", [] { return simd_implementation(); }},
+    {"cuda", cuda_implementation},
 };
 
 }  // namespace

@@ -6,4 +6,5 @@ kvcontract_layer(properties
           search.cpp shrink.cpp space.cpp staging.cpp
   USES core kernels
   LIBRARIES rapidcheck
-  TESTS reference_test.cpp simd_test.cpp)
+  TESTS cuda_test.cpp reference_test.cpp simd_test.cpp
+  TEST_LIBRARIES kvcontract_cuda_emulator)

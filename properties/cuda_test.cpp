@@ -1,0 +1,133 @@
+#include "kernels/cuda/cuda.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "kernels/cuda/emulator.h"
+#include "properties/search.h"
+
+namespace kvcontract {
+namespace {
+
+Implementation emulated(const cuda::EmulatorOptions& options = {}) {
+  return cuda::implementation_on(std::make_shared<cuda::Emulator>(options));
+}
+
+// Multiplies the cases of each search, for a longer run by hand.
+std::int64_t cuda_cases(std::int64_t usual) {
+  const char* factor = std::getenv("KVCONTRACT_CUDA_EFFORT");
+  return factor == nullptr ? usual : usual * std::stoll(factor);
+}
+
+// Few random cases suit the tensor cores. Most of these do.
+Space tensor_core_space() {
+  Space space = space_with_every_feature();
+  space.features.erase(Feature::mixed_precision);
+  return space.fix("operation", {"decode", "prefill", "mixed"})
+      .fix("cache_dtype", {"f16", "bf16"})
+      .fix("key_length", {8, 64, 80, 128})
+      .fix("value_length", {8, 40, 64, 128});
+}
+
+// A case for each attention kernel, with two tiles of rows and several of tokens in each task.
+Case case_of_many_tiles(Element element) {
+  return {.operation = Operation::prefill,
+          .query_heads = 3,
+          .key_length = 72,
+          .value_length = 80,
+          .block_size = 5,
+          .num_blocks = 60,
+          .cache_element = element,
+          .query_element = element,
+          .sequences = {{.seq_len = 300, .query_len = 7}},
+          .page_order = 2};
+}
+
+// Real sizes, which the random cases do not reach.
+std::vector<Case> cases_of_real_models(std::int64_t seq_len) {
+  Case grouped{.operation = Operation::mixed,
+               .query_heads = 8,
+               .kv_heads = 2,
+               .key_length = 128,
+               .value_length = 128,
+               .block_size = 16,
+               .num_blocks = seq_len / 8 + 8,
+               .cache_element = Element::bf16,
+               .query_element = Element::bf16,
+               .sequences = {{seq_len, 1}, {seq_len / 3, 5}, {19, 19}},
+               .page_order = 2,
+               .log_sum_exp = true,
+               .pattern = Pattern::planted};
+  Case latent = grouped;
+  latent.kv_heads = 1;
+  latent.key_length = 576;
+  latent.value_length = 512;
+  latent.latent = true;
+  return {grouped, latent};
+}
+
+void expect_to_hold(const Implementation& implementation, const std::vector<Case>& cases) {
+  for (const Case& test : cases) {
+    ASSERT_EQ(why_unrunnable(test, any_layout), "");
+    const Outcome outcome = check_case(implementation, test);
+    EXPECT_EQ(outcome.kind, Outcome::Kind::held) << to_string({test, outcome});
+  }
+}
+
+TEST(CudaOnHost, HoldsWithEveryFeature) {
+  EXPECT_EQ(faults_in(emulated(), space_with_every_feature(), cuda_cases(200)), "");
+}
+
+TEST(CudaOnHost, HoldsOnTensorCores) {
+  EXPECT_EQ(faults_in(emulated(), tensor_core_space(), cuda_cases(100)), "");
+}
+
+TEST(CudaOnHost, HoldsInHugePools) {
+  for (Space space : {space_with_every_feature(), tensor_core_space()}) {
+    space.features.insert(Feature::huge_pool);
+    EXPECT_EQ(faults_in(emulated({.works_in_host_memory = true}), space, cuda_cases(30), 1), "");
+  }
+}
+
+TEST(CudaOnHost, HoldsAtRealSizes) {
+  expect_to_hold(emulated({.multiprocessors = 132}), cases_of_real_models(600));
+}
+
+// This shows both that the emulator can see such faults, and that each barrier is needed.
+TEST(CudaOnHost, CatchesEveryMissingBarrierAndWrongShuffle) {
+  for (const Element element : {Element::f32, Element::f16}) {
+    const Case test = case_of_many_tiles(element);
+    const auto sound =
+        std::make_shared<cuda::Emulator>(cuda::EmulatorOptions{.multiprocessors = 1});
+    expect_to_hold(cuda::implementation_on(sound), {test});
+    EXPECT_GE(sound->sites().size(), 6U);
+    for (const std::string& site : sound->sites()) {
+      const Implementation broken = emulated({.multiprocessors = 1, .planted_fault = site});
+      EXPECT_TRUE(check_case(broken, test).violated()) << site;
+    }
+  }
+}
+
+class CudaOnGpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!gpu.unavailable.empty()) GTEST_SKIP() << gpu.unavailable;
+  }
+
+  const Implementation gpu = cuda_implementation();
+};
+
+TEST_F(CudaOnGpu, HoldsWithEveryFeature) {
+  EXPECT_EQ(faults_in(gpu, space_with_every_feature(), cuda_cases(200)), "");
+}
+
+TEST_F(CudaOnGpu, HoldsOnTensorCores) {
+  EXPECT_EQ(faults_in(gpu, tensor_core_space(), cuda_cases(100)), "");
+}
+
+TEST_F(CudaOnGpu, HoldsAtRealSizes) { expect_to_hold(gpu, cases_of_real_models(20'000)); }
+
+}  // namespace
+}  // namespace kvcontract
