@@ -38,7 +38,8 @@ bool Lines::next() {
 Origin Lines::origin(std::string_view part) {
   if (!shared_line_) shared_line_ = std::make_shared<const std::string>(line_);
   const auto first_byte = static_cast<std::size_t>(part.data() - line_.data());
-  return {.file = input_.name(), .span = TextSpan{shared_line_, number_, first_byte, part.size()}};
+  const std::int64_t line = std::max<std::int64_t>(number_, 1);  // an empty file has none
+  return {.file = input_.name(), .span = TextSpan{shared_line_, line, first_byte, part.size()}};
 }
 
 }  // namespace kvcontract
