@@ -6,3 +6,7 @@ target_link_libraries(kernels_bench PRIVATE kvcontract_kernels kvcontract_highwa
                                             benchmark::benchmark)
 # This file includes itself once for each instruction set.
 set_source_files_properties(plain_read.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_executable(fuzz_bench fixed_grid.cpp fuzz_bench.cpp)
+target_include_directories(fuzz_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzz_bench PRIVATE kvcontract_properties fmt::fmt)

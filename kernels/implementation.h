@@ -1,7 +1,9 @@
 // The one interface to the kernels: a named set of functions, one for each operation.
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +20,9 @@ namespace kvcontract {
 template <class Call>
 using Kernel = std::function<Status(const Call&)>;
 
+// Gives that many zero bytes, aligned to the system's pages, which take memory only once touched.
+using Allocator = std::function<std::shared_ptr<std::byte[]>(std::size_t bytes)>;
+
 struct Implementation {
   std::string name;
   // Why it cannot run on this machine: "no CUDA driver is installed". Empty if it can.
@@ -30,6 +35,10 @@ struct Implementation {
   Kernel<Roll> roll;
   Kernel<Resize> resize;
   Kernel<Merge> merge;
+
+  // Where it needs its caches, activations and outputs to lie: in memory that another process
+  // shares, say. Null if any host memory will do.
+  Allocator allocate;
 };
 
 // Makes a kernel of a function that assumes valid arguments.

@@ -1,10 +1,13 @@
 find_package(rapidcheck REQUIRED)
+find_package(Threads REQUIRED)
 
 kvcontract_layer(properties
-  SOURCES arena.cpp attention_properties.cpp cache_properties.cpp case.cpp generate.cpp inputs.cpp
-          invalid_calls.cpp layouts.cpp merge_properties.cpp oracle.cpp properties.cpp replay.cpp
-          search.cpp shrink.cpp space.cpp staging.cpp
+  SOURCES arena.cpp attention_properties.cpp cache_properties.cpp case.cpp generate.cpp
+          imitation.cpp inputs.cpp invalid_calls.cpp layouts.cpp merge_properties.cpp mistakes.cpp
+          oracle.cpp properties.cpp reach.cpp recognise.cpp replay.cpp rounding.cpp search.cpp
+          shrink.cpp space.cpp staging.cpp
   USES core kernels
-  LIBRARIES rapidcheck
-  TESTS cuda_test.cpp reference_test.cpp simd_test.cpp
+  LIBRARIES rapidcheck Threads::Threads
+  TESTS cuda_test.cpp mistakes_test.cpp properties_test.cpp reference_test.cpp search_test.cpp
+        simd_test.cpp
   TEST_LIBRARIES kvcontract_cuda_emulator)

@@ -12,14 +12,15 @@ namespace kvcontract {
 namespace {
 
 constexpr std::size_t most_dense_bytes = 1 << 20;
+constexpr std::size_t usual_guard_bytes = 256;
 
 // AddressSanitizer's own guards see reads as well, if ours are not in the way.
 #if defined(__SANITIZE_ADDRESS__)
 constexpr std::size_t dense_guard_bytes = 0;
 #elif defined(__has_feature)
-constexpr std::size_t dense_guard_bytes = __has_feature(address_sanitizer) ? 0 : 256;
+constexpr std::size_t dense_guard_bytes = __has_feature(address_sanitizer) ? 0 : usual_guard_bytes;
 #else
-constexpr std::size_t dense_guard_bytes = 256;
+constexpr std::size_t dense_guard_bytes = usual_guard_bytes;
 #endif
 
 std::size_t os_page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
@@ -33,14 +34,15 @@ std::vector<unsigned char> touched_pages(std::byte* memory, std::size_t bytes) {
 
 }  // namespace
 
-Buffer::Buffer(std::string name, Element element, std::int64_t count, float fill)
+Buffer::Buffer(std::string name, Element element, std::int64_t count, float fill,
+               const Allocator& allocate)
     : name_(std::move(name)), element_(element), count_(count) {
   const auto bytes = static_cast<std::size_t>(count * bytes_of(element));
   sparse_ = bytes > most_dense_bytes;
-  guard_bytes_ = sparse_ ? os_page_bytes() : dense_guard_bytes;
+  guard_bytes_ = sparse_ ? os_page_bytes() : allocate ? usual_guard_bytes : dense_guard_bytes;
   total_bytes_ = bytes + 2 * guard_bytes_;
-  actual_ = allocate();
-  expected_ = allocate();
+  actual_ = allocate ? allocate(total_bytes_) : own_memory();
+  expected_ = own_memory();
   if (sparse_) return;
   with_codec(element, [&](auto codec) {
     using Bits = typename decltype(codec)::Bits;
@@ -50,8 +52,8 @@ Buffer::Buffer(std::string name, Element element, std::int64_t count, float fill
   });
 }
 
-Buffer::Memory Buffer::allocate() const {
-  if (!sparse_) return {new std::byte[total_bytes_], std::default_delete<std::byte[]>()};
+Buffer::Memory Buffer::own_memory() const {
+  if (!sparse_) return Memory(new std::byte[total_bytes_]);
   void* memory = mmap(nullptr, total_bytes_, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
@@ -76,7 +78,7 @@ void Buffer::write(Twin twin, std::int64_t first, std::span<const std::int64_t> 
 
 float Buffer::take(std::int64_t index) {
   const std::size_t byte = guard_bytes_ + index * bytes_of(element_);
-  std::memcpy(&expected_[byte], &actual_[byte], bytes_of(element_));
+  std::memcpy(expected_.get() + byte, actual_.get() + byte, bytes_of(element_));
   return load_element(element_, data(), index);
 }
 

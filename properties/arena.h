@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/element.h"
+#include "kernels/implementation.h"
 
 namespace kvcontract {
 
@@ -21,7 +21,8 @@ class Buffer {
  public:
   // A small buffer starts full of `fill`. A large one starts as zeros, and takes memory only where
   // it is touched: one layer of a few pages, in a pool of gigabytes.
-  Buffer(std::string name, Element element, std::int64_t count, float fill);
+  Buffer(std::string name, Element element, std::int64_t count, float fill,
+         const Allocator& allocate);
 
   void* data() const { return actual_.get() + guard_bytes_; }
   std::span<float> floats() const {  // of an f32 buffer
@@ -42,8 +43,8 @@ class Buffer {
   std::function<std::string(std::int64_t index)> explain;
 
  private:
-  using Memory = std::unique_ptr<std::byte[], std::function<void(std::byte*)>>;
-  Memory allocate() const;
+  using Memory = std::shared_ptr<std::byte[]>;
+  Memory own_memory() const;
   std::string describe_byte(std::size_t byte) const;
 
   std::string name_;
@@ -58,8 +59,10 @@ class Buffer {
 
 class Arena {
  public:
+  explicit Arena(const Implementation& user) : allocate_(user.allocate) {}
+
   Buffer& add(std::string name, Element element, std::int64_t count, float fill) {
-    return buffers_.emplace_back(std::move(name), element, count, fill);
+    return buffers_.emplace_back(std::move(name), element, count, fill, allocate_);
   }
 
   // Keeps a read-only argument alive.
@@ -73,6 +76,7 @@ class Arena {
   std::string first_difference() const;
 
  private:
+  Allocator allocate_;
   std::deque<Buffer> buffers_;
   std::vector<std::shared_ptr<const void>> kept_;
 };

@@ -1,4 +1,4 @@
-// One property compares attention with the oracle. Each of the others compares two runs of the
+// Every case compares attention with the oracle. Most properties first compare two runs of the
 // kernel that differ in one respect, so that a failure names its cause.
 #include <algorithm>
 #include <cmath>
@@ -37,7 +37,8 @@ Batch whole_batch(const Case& test) {
   return batch;
 }
 
-// The arguments that describe the batch, and the cache's contents: only the tokens that it sees.
+// The arguments that describe the batch, and the cache's contents. Tokens that have left the window
+// stay, as they do in a server, so a kernel may mask them instead of skipping them.
 Contents describe_batch(const Trial& trial, const Batch& batch, const Surroundings& surroundings,
                         Arena& arena, Attention& call) {
   const Case& test = trial.test;
@@ -50,10 +51,8 @@ Contents describe_batch(const Trial& trial, const Batch& batch, const Surroundin
     seq_lens.push_back(static_cast<std::int32_t>(seq_len));
     query_lens.push_back(static_cast<std::int32_t>(row.query_len));
     call.table_width = std::max(call.table_width, test.pages_of({seq_len}) + test.spare_columns);
-    if (row.query_len == 0) continue;
     fill_tokens(contents, pages.block_table[row.sequence], trial.inputs.sequences[row.sequence],
-                row.first_token + oldest_seen(test, seq_len - row.query_len), row.end_token,
-                row.first_token);
+                row.first_token, row.end_token);
   }
   const std::int32_t stale_page = pages.spare.empty() ? 0 : pages.spare[0];
   std::vector<std::int32_t> table(batch.size() * call.table_width,
@@ -71,7 +70,7 @@ Contents describe_batch(const Trial& trial, const Batch& batch, const Surroundin
 void attend_on_shard(const Trial& trial, const Shard& shard, const Batch& batch,
                      const Surroundings& surroundings, Results& results) {
   const Case& test = trial.test;
-  Arena arena;
+  Arena arena(trial.implementation);
   const auto of_shard = [&](const std::vector<float>& by_query_head) {
     if (by_query_head.empty()) return std::span<const float>();
     const auto first = by_query_head.begin() + shard.first_query_head;
@@ -202,11 +201,11 @@ Results attend_in_parts(const Trial& whole) {
   return run_merge(whole, own ? own : reference_implementation().merge, parts);
 }
 
-// The same data in a layout that no contract chose.
+// The same data, placed otherwise.
 Trial relaid(Trial trial, std::int64_t layout, std::int64_t tensor_parallel) {
   trial.test.layout = layout;
   trial.test.tensor_parallel = tensor_parallel;
-  Placement placement = place(trial.test, any_layout);
+  Placement placement = place(trial.test, trial.layouts);
   if (placement.shards.empty()) {
     throw TrialEnded{{Outcome::Kind::declined, trial.test.property, placement.refusal}};
   }
@@ -214,17 +213,11 @@ Trial relaid(Trial trial, std::int64_t layout, std::int64_t tensor_parallel) {
   return trial;
 }
 
-}  // namespace
-
-void check_attention(const Trial& trial) {
+void compare_two_runs(const Trial& trial, const Results& results, const Results& bound) {
   const Case& test = trial.test;
-  const Results results = attend_whole(trial);
-  if (test.property == Property::stray_write) return;
-
-  const Expected expected = dense_attention(test, trial.inputs);
   // Two sound runs may each be a bound away from the exact result.
   const auto agrees_with = [&](const Results& other, std::string_view source, double slack = 2) {
-    trial.compare(results, other, expected.bound, slack, source);
+    trial.compare(results, other, bound, slack, source);
   };
   switch (test.property) {
     case Property::page_order: {
@@ -245,16 +238,39 @@ void check_attention(const Trial& trial) {
     case Property::shards_concatenate:
       return agrees_with(attend_whole(relaid(trial, test.layout, 1)), "a run without shards");
     case Property::layouts_agree:
-      return agrees_with(attend_whole(relaid(trial, test.layout == 0 ? test.seed + 1 : 0, 1)),
-                         "another layout");
+      return agrees_with(
+          attend_whole(relaid(trial, test.layout == 0 ? test.seed + 1 : 0, test.tensor_parallel)),
+          "another layout");
     case Property::rows_independent:
       return agrees_with(attend_in(trial, one_by_one(test)), "the sequence alone");
     case Property::parts_merge_to_whole:
       // The merge has errors of its own, and takes the parts' log-sum-exps as logits.
       return agrees_with(attend_in_parts(trial), "merging its parts", 5);
     default:
-      return agrees_with(expected.exact, "dense attention", 1);
+      return;
   }
+}
+
+}  // namespace
+
+Results attend_once(const Trial& trial) {
+  return attend_whole(trial,
+                      {.poison = trial.test.property == Property::nan_poison ? NAN : stale_poison});
+}
+
+void check_attention(const Trial& trial) {
+  const Results results = attend_whole(trial);
+  const Expected expected = dense_attention(trial.test, trial.inputs);
+  const auto compare_with_oracle = [&] {
+    Trial dense = trial;
+    dense.test.property = Property::paged_equals_dense;
+    dense.compare(results, expected.exact, expected.bound, 1, "dense attention");
+  };
+  // NaN takes the blame only from a kernel that is right without it.
+  const bool oracle_first = trial.test.property == Property::nan_poison;
+  if (oracle_first) compare_with_oracle();
+  compare_two_runs(trial, results, expected.bound);
+  if (!oracle_first) compare_with_oracle();
 }
 
 }  // namespace kvcontract

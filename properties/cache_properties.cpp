@@ -64,7 +64,7 @@ void check_append(const Trial& trial, const Shard& shard) {
                                 token % test.block_size);
     }
   }
-  Arena arena;
+  Arena arena(trial.implementation);
   StagedCache cache(arena, test, trial.inputs, shard, before, stale_poison);
   const std::int64_t tokens = std::ssize(slots);
   StagedRows key(arena, test, "key", tokens, shard.layout.kv_heads, test.key_length, NAN);
@@ -90,7 +90,7 @@ void check_copy(const Trial& trial, const Shard& shard) {
   const Case& test = trial.test;
   const Pages pages = pages_of(test);
   Contents contents = with_every_token(trial, pages);
-  Arena arena;
+  Arena arena(trial.implementation);
   StagedCache cache(arena, test, trial.inputs, shard, contents, stale_poison);
 
   SeededChoices random(test.seed, 5);
@@ -110,7 +110,7 @@ void check_copy(const Trial& trial, const Shard& shard) {
 void check_roll(const Trial& trial, const Shard& shard) {
   const Case& test = trial.test;
   Contents contents = with_every_page(test, with_every_token(trial, pages_of(test)));
-  Arena arena;
+  Arena arena(trial.implementation);
   StagedCache cache(arena, test, trial.inputs, shard, contents, stale_poison);
   for (auto& [page, slots] : contents) {
     slots.erase(slots.begin(), slots.begin() + std::min(test.amount, test.block_size));
@@ -126,7 +126,7 @@ void check_resize(const Trial& trial, std::size_t rank) {
   resized.num_blocks = test.amount;
   const Contents old_contents = with_every_page(test, with_every_token(trial, pages_of(test)));
   Contents contents = with_every_page(resized, {});
-  Arena arena;
+  Arena arena(trial.implementation);
   const StagedCache source(arena, test, trial.inputs, trial.shards[rank], old_contents,
                            stale_poison);
   StagedCache destination(arena, resized, trial.inputs,

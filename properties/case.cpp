@@ -59,6 +59,7 @@ constexpr Field all_fields[] = {
     element_field<&Case::query_element>("query_dtype", Element::bf16),
     field<&Case::token_scales>("token_scales"),
     field<&Case::layout>("layout", 0, most_i32),
+    named_field<&Case::precision, precision_names>("precision"),
     field<&Case::page_order>("page_order", 0, most_i32),
     field<&Case::shared_pages>("shared_pages", 0, most_i32),
     field<&Case::spare_columns>("spare_columns", 0, 1 << 10),
@@ -110,6 +111,8 @@ bool applies(Property property, Operation operation) {
   switch (property) {
     case Property::refuses_invalid:
       return true;
+    case Property::completes:
+      return false;
     case Property::matches_model:
       return !is_attention(operation);
     case Property::chunked_equals_whole:

@@ -32,6 +32,7 @@ enum class Property {
   parts_merge_to_whole,
   matches_model,
   refuses_invalid,
+  completes,  // asked of every call, so no case is made for it
 };
 inline constexpr std::string_view property_names[] = {"paged-equals-dense",
                                                       "page-order",
@@ -45,7 +46,8 @@ inline constexpr std::string_view property_names[] = {"paged-equals-dense",
                                                       "rows-independent",
                                                       "parts-merge-to-whole",
                                                       "matches-model",
-                                                      "refuses-invalid"};
+                                                      "refuses-invalid",
+                                                      "completes"};
 
 // How the inputs are built, so that each token matters.
 enum class Pattern {
@@ -53,8 +55,15 @@ enum class Pattern {
   one_hot,  // flat logits, and each output channel comes from a single token
   planted,  // each query singles out one key, on or just past the edge of what it may see
   extreme,  // logits of one sign that overflow or underflow exp()
+  comb,     // flat logits, and the tokens take the output channels in turn, so that each is counted
+  level,    // values of one sign, on which a narrow accumulator stalls
 };
-inline constexpr std::string_view pattern_names[] = {"random", "one-hot", "planted", "extreme"};
+inline constexpr std::string_view pattern_names[] = {"random",  "one-hot", "planted",
+                                                     "extreme", "comb",    "level"};
+
+// The type that a kernel rounds its operands and logits to. It accumulates in float32 regardless.
+enum class Precision { f32, tf32, f16, bf16 };
+inline constexpr std::string_view precision_names[] = {"f32", "tf32", "f16", "bf16"};
 
 inline std::string_view name_of(Operation which) {
   return operation_names[static_cast<int>(which)];
@@ -92,7 +101,8 @@ struct Case {
   Element cache_element = Element::f32;
   Element query_element = Element::f32;
   bool token_scales = false;  // else an 8-bit cache has one scale for K and one for V
-  std::int64_t layout = 0;    // picks the axis order, where no contract does
+  std::int64_t layout = 0;    // 0 is the contract's, and each other picks an axis order
+  Precision precision = Precision::f32;
 
   std::vector<Sequence> sequences = {{}};
   std::int64_t page_order = 0;     // 0 is ascending, 1 descending, and others shuffle

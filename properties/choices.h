@@ -6,8 +6,7 @@
 
 namespace kvcontract {
 
-// A source of decisions: a random stream, or a fuzzer's bytes. Where it has nothing left to say it
-// gives zero, so the first alternative should be the simplest.
+// A source of random decisions.
 class Choices {
  public:
   virtual ~Choices() = default;

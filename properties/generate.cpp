@@ -8,28 +8,16 @@
 namespace kvcontract {
 namespace {
 
-class ByteChoices final : public Choices {
- public:
-  explicit ByteChoices(std::span<const std::uint8_t> bytes) : bytes_(bytes) {}
-
-  std::uint64_t below(std::uint64_t count) override {
-    std::uint64_t number = 0;
-    for (std::uint64_t reach = count - 1; reach > 0 && !bytes_.empty(); reach >>= 8) {
-      number = number << 8 | bytes_.front();
-      bytes_ = bytes_.subspan(1);
-    }
-    return number % count;
-  }
-
- private:
-  std::span<const std::uint8_t> bytes_;
-};
-
 // Draws one case, which may yet break a rule.
 class Draft {
  public:
-  Draft(const Space& space, const Topic& topic, Choices& choices, double work)
-      : space_(space), kind_(space.layer_kinds[topic.layer_kind]), choices_(choices), work_(work) {
+  Draft(const Space& space, const Topic& topic, Choices& choices, double work, bool large)
+      : space_(space),
+        kind_(space.layer_kinds[topic.layer_kind]),
+        choices_(choices),
+        work_(work),
+        large_(large),
+        thin_(large && !choices.one_in(4)) {
     test_.operation = topic.operation;
     test_.property = topic.property;
     draw_layer();
@@ -38,7 +26,8 @@ class Draft {
     draw_sequences();
     draw_pool();
     set("sliding_window", test_.window);
-    set("log_sum_exp", flag(choices_.one_in(2)));
+    set("precision", 0);
+    set("log_sum_exp", flag(sometimes(Feature::log_sum_exp, 2)));
     set("strided", flag(sometimes(Feature::strided, 2)));
     set("pattern", choices_.between(0, std::ssize(pattern_names) - 1));
     set("seed", choices_.between(0, 0xffff));
@@ -70,8 +59,16 @@ class Draft {
 
   // Odd sizes for the tails of vectors, and the sizes that models have.
   std::int64_t channel_count() {
+    if (thin_) return choices_.one_of({1, 2, 4, 8, 16});
+    if (choices_.one_in(40)) return choices_.one_of({72, 112, 120, 160, 512, 576});
     if (choices_.one_in(2)) return choices_.one_of({8, 16, 24, 32, 40, 64, 80, 96, 128, 192, 256});
     return choices_.between(1, 37);
+  }
+
+  std::int64_t group_size() {
+    if (thin_) return choices_.one_of({1, 2});
+    if (choices_.one_in(40)) return choices_.one_of({6, 12, 17, 32, 71});
+    return choices_.one_of({1, 1, 2, 2, 3, 4, 5, 7, 8, 16});
   }
 
   void draw_layer() {
@@ -79,10 +76,9 @@ class Draft {
     const std::int64_t query_heads = fixed_or("attention_head_count", 0);
     set("attention_head_count_kv", test_.latent      ? 1
                                    : query_heads > 0 ? divisor_of(query_heads)
+                                   : thin_           ? choices_.one_of({1, 1, 2})
                                                      : choices_.one_of({1, 2, 2, 3, 4, 5, 8}));
-    test_.query_heads = query_heads > 0
-                            ? query_heads
-                            : test_.kv_heads * choices_.one_of({1, 1, 2, 2, 3, 4, 5, 7, 8, 16});
+    test_.query_heads = query_heads > 0 ? query_heads : test_.kv_heads * group_size();
     set("key_length",
         choices_.one_in(4) ? channel_count() : fixed_or("value_length", channel_count()));
     set("value_length", test_.latent         ? choices_.between(1, test_.key_length)
@@ -107,13 +103,15 @@ class Draft {
                            ? choices_.between(0, static_cast<std::int64_t>(Element::bf16))
                            : static_cast<std::int64_t>(test_.cache_element));
     set("token_scales", flag(quantised && sometimes(Feature::token_scales, 2)));
-    set("layout", choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
+    set("layout",
+        !space_.has(Feature::any_layout) || choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
   }
 
   void draw_softmax() {
     set("scale_percent", choices_.one_of({100, 100, 25, 70, 300}));
-    set("sliding_window",
-        sometimes(Feature::window, 3) ? near_an_edge(1, 3 * test_.block_size + 40) : 0);
+    set("sliding_window", sometimes(Feature::window, 3)
+                              ? near_an_edge(1, large_ ? 4096 : 3 * test_.block_size + 40)
+                              : 0);
     set("soft_cap", sometimes(Feature::softcap, 3) ? choices_.one_of({2, 30, 50}) : 0);
     set("alibi", flag(sometimes(Feature::alibi, 3)));
     set("sinks", flag(sometimes(Feature::sinks, 3)));
@@ -121,10 +119,11 @@ class Draft {
 
   // Often on or beside the end of a page, the window, or a tile or split that a kernel may have.
   std::int64_t near_an_edge(std::int64_t least, std::int64_t most) {
-    const std::int64_t tile = std::int64_t{1} << choices_.between(2, 10);
+    const std::int64_t tile = std::int64_t{1} << choices_.between(2, large_ ? 16 : 10);
     const std::int64_t unit = choices_.one_of({0, test_.block_size, test_.window, tile});
     if (unit == 0 || unit > most) return choices_.between(least, most);
-    const std::int64_t edge = unit * choices_.between(1, most / unit);
+    const std::int64_t edge =
+        unit * choices_.between(std::max<std::int64_t>(least / unit, 1), most / unit);
     return std::clamp(edge + choices_.one_of({0, 1, -1}), least, most);
   }
 
@@ -142,25 +141,31 @@ class Draft {
                          (test_.operation != Operation::prefill && choices_.one_in(2));
     const bool whole = !decodes && choices_.one_in(2);
     const double length = whole ? std::min(tokens, std::sqrt(pairs)) : tokens;
+    const std::int64_t room = space_.paged ? space_.longest_sequence : test_.block_size;
+    const std::int64_t longest = up_to(length + 2, room);
     // An empty sequence is a padding slot to append, and every append kernel must take those.
     const bool empty =
         (space_.has(Feature::empty_sequences) || test_.operation == Operation::append) &&
-        choices_.one_in(8);
-    const std::int64_t seq_len = fixed_or(
-        "seq_len", empty ? 0 : near_an_edge(1, up_to(length + 2, space_.longest_sequence)));
-    if (decodes) return {seq_len, 1};
+        space_.paged && choices_.one_in(8);
+    const std::int64_t seq_len =
+        fixed_or("seq_len", empty ? 0 : near_an_edge(large_ ? longest / 2 + 1 : 1, longest));
+    if (decodes || (seq_len == 0 && test_.operation == Operation::append)) return {seq_len, 1};
     if (seq_len == 0 || sometimes(Feature::empty_sequences, 12)) return {seq_len, 0};
     const std::int64_t most_queries = up_to(pairs / static_cast<double>(seq_len) + 2, seq_len);
-    return {seq_len, whole ? most_queries : near_an_edge(1, most_queries)};
+    return {seq_len, whole && !is_fixed("seq_len") ? seq_len : near_an_edge(1, most_queries)};
   }
 
   void draw_sequences() {
-    const std::int64_t usual =
-        choices_.one_in(16) ? choices_.between(1, 40) : choices_.between(1, 4);
+    const std::int64_t usual = choices_.one_in(large_ ? 8 : 16) ? near_an_edge(1, large_ ? 300 : 40)
+                               : large_                         ? choices_.one_of({1, 1, 2})
+                                                                : choices_.between(1, 4);
     const std::int64_t least = test_.property == Property::rows_independent ? 2 : 1;
     test_.sequences.resize(fixed_or("batch_size", std::max(usual, least)));
     const double share = work_ / static_cast<double>(test_.sequences.size());
     for (Sequence& sequence : test_.sequences) sequence = draw_sequence(share);
+    // Splits that suit the longest sequence leave a short one beside it with empty ones.
+    if (large_ && test_.sequences.size() == 2)
+      test_.sequences[choices_.below(2)] = draw_sequence(share / 256);
   }
 
   void draw_pool() {
@@ -170,8 +175,11 @@ class Draft {
                         flag(test_.operation == Operation::copy);
     if (!whole_pool && sometimes(Feature::huge_pool, 8)) pool = std::max(pool, huge_pool());
     set("num_blocks", pool);
-    set("page_order", choices_.one_in(8) ? choices_.between(0, 1) : choices_.between(0, 0xffff));
-    set("shared_pages", sometimes(Feature::shared_prefix, 3) ? choices_.one_of({1, 2, 1000}) : 0);
+    set("page_order", !space_.paged        ? 0
+                      : choices_.one_in(8) ? choices_.between(0, 1)
+                                           : choices_.between(0, 0xffff));
+    set("shared_pages",
+        space_.paged && sometimes(Feature::shared_prefix, 3) ? choices_.one_of({1, 2, 1000}) : 0);
     set("spare_columns", choices_.one_of({0, 0, 1, 3}));
     set("amount", amount());
   }
@@ -201,6 +209,8 @@ class Draft {
   const Allowed& kind_;
   Choices& choices_;
   double work_;
+  bool large_;
+  bool thin_;  // few heads and channels, which buys the most tokens
   Case test_;
 };
 
@@ -230,7 +240,10 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
     const auto property = static_cast<Property>(p);
     if (!asked("property", property) ||
         (property == Property::nan_poison && !space.has(Feature::nan_poison)) ||
-        (property == Property::refuses_invalid && !space.has(Feature::invalid))) {
+        (property == Property::refuses_invalid && !space.has(Feature::invalid)) ||
+        (property == Property::layouts_agree && !space.has(Feature::any_layout)) ||
+        (property == Property::parts_merge_to_whole && !space.has(Feature::log_sum_exp)) ||
+        (property == Property::page_order && !space.paged)) {
       continue;
     }
     for (std::size_t o = 0; o < std::size(operation_names); ++o) {
@@ -247,15 +260,16 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
   return topics;
 }
 
-Drawn draw_case(const Space& space, const Topic& topic, Choices& choices) {
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings) {
   constexpr int most_drafts = 400;
   // Most cases are small, since many small cases find more than a few large ones.
-  const double work =
-      std::ldexp(space.usual_work, -static_cast<int>(choices.one_of({6, 4, 3, 2, 1, 0, 0})));
-  double tolerated_work = 2 * space.usual_work;
+  const double work = std::ldexp(
+      space.usual_work,
+      doublings > 0 ? doublings : -static_cast<int>(choices.one_of({7, 6, 5, 4, 3, 2, 1, 0})));
+  double tolerated_work = 2 * std::max(work, space.usual_work);
   std::map<std::string, int> refusals;
   for (int draft = 0; draft < most_drafts; ++draft) {
-    const Case test = Draft(space, topic, choices, work).test();
+    const Case test = Draft(space, topic, choices, work, doublings > 0).test();
     std::string refusal = why_malformed(test);
     if (refusal.empty() && work_of(test) > tolerated_work) {
       tolerated_work *= 1.5;
@@ -267,15 +281,8 @@ Drawn draw_case(const Space& space, const Topic& topic, Choices& choices) {
   }
   const auto commonest = std::max_element(refusals.begin(), refusals.end(),
                                           [](auto& a, auto& b) { return a.second < b.second; });
-  return {.refusal = commonest->first};
-}
-
-std::optional<Case> decode_case(const Space& space, const Implementation& implementation,
-                                std::span<const std::uint8_t> bytes) {
-  const std::vector<Topic> topics = topics_of(space, implementation);
-  if (topics.empty()) return std::nullopt;
-  ByteChoices choices(bytes);
-  return draw_case(space, choices.among(topics), choices).test;
+  return {.refusal =
+              commonest == refusals.end() ? "every case would be too large" : commonest->first};
 }
 
 }  // namespace kvcontract

@@ -1,10 +1,8 @@
-// From decisions to a case. RapidCheck's random stream and libFuzzer's bytes both come through
-// here.
+// From decisions to a case.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -34,11 +32,8 @@ struct Drawn {
   std::string refusal;  // if there is none: what was most often wrong with those tried
 };
 
-// A runnable case on the topic, within the space.
-Drawn draw_case(const Space& space, const Topic& topic, Choices& choices);
-
-// Any bytes are acceptable. Empty if they lead to no runnable case.
-std::optional<Case> decode_case(const Space& space, const Implementation& implementation,
-                                std::span<const std::uint8_t> bytes);
+// A runnable case on the topic, within the space. With `doublings`, a large one: its work is the
+// space's usual, doubled that many times, and most of it goes into one long sequence.
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings = 0);
 
 }  // namespace kvcontract

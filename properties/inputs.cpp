@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "properties/choices.h"
+#include "properties/rounding.h"
 
 namespace kvcontract {
 namespace {
@@ -37,31 +38,42 @@ class InputMaker {
   // Every key of the extreme pattern leans this way, so that its logits share a sign.
   static float lean(std::int64_t channel) { return channel % 3 == 0 ? -1 : 1; }
 
+  static float plain(std::int64_t, float noise) { return noise; }
+  static float leaning(std::int64_t channel, float noise) { return lean(channel) + noise / 16; }
+
   float storable(float value, float scale) const {
     return round_to(test_.cache_element, value / scale);
   }
 
   DenseRows random_rows(std::int64_t tokens, std::int64_t length, float tensor_scale,
-                        bool leaning) {
+                        float (*shaped)(std::int64_t channel, float noise)) {
     DenseRows rows{test_.kv_heads, length};
     rows.stored.reserve(tokens * test_.kv_heads * length);
     for (std::int64_t row = 0; row < tokens * test_.kv_heads; ++row) {
       const float scale = test_.token_scales ? (2 + random_.signed_unit()) / 128 : tensor_scale;
       rows.scales.push_back(scale);
       for (std::int64_t channel = 0; channel < length; ++channel) {
-        const float noise = random_.signed_unit();
-        rows.stored.push_back(storable(leaning ? lean(channel) + noise / 16 : noise, scale));
+        rows.stored.push_back(storable(shaped(channel, random_.signed_unit()), scale));
       }
     }
     return rows;
   }
 
-  // A token on or beside an edge of what the query at `position` sees, or of a page, or anywhere.
+  // A token on or beside an edge of what the query at `position` sees, of a page or of a
+  // tile, or anywhere.
   std::int64_t telling_token(const Sequence& sequence, std::int64_t position) {
     const std::int64_t oldest = oldest_seen(test_, position);
     const std::int64_t any = random_.between(oldest, position);
-    const std::int64_t edge = random_.one_of({position, oldest, any - any % test_.block_size, any});
+    const std::int64_t tile = std::int64_t{1} << random_.between(3, 13);
+    const std::int64_t edge =
+        random_.one_of({position, oldest, any - any % test_.block_size, any - any % tile, any});
     return std::clamp<std::int64_t>(edge + random_.one_of({0, 0, -1, 1}), 0, sequence.seq_len - 1);
+  }
+
+  void set_to_one(DenseRows& values, std::int64_t token, std::int64_t kv_head,
+                  std::int64_t channel) const {
+    values.stored[(token * values.kv_heads + kv_head) * values.length + channel] =
+        storable(1, values.scale(token, kv_head));
   }
 
   // Losing or doubling the one token of a channel then changes it wholly, however long the context.
@@ -72,9 +84,24 @@ class InputMaker {
         const std::int64_t newest = sequence.seq_len - 1;
         const std::int64_t position =
             newest - random_.between(0, std::max<std::int64_t>(sequence.query_len - 1, 0));
-        const std::int64_t token = telling_token(sequence, position);
-        values.stored[(token * values.kv_heads + kv_head) * values.length + channel] =
-            storable(1, values.scale(token, kv_head));
+        set_to_one(values, telling_token(sequence, position), kv_head, channel);
+      }
+    }
+  }
+
+  // Each channel counts as many tokens as it can while one more or fewer still passes the bound.
+  // Where that is not all of them, each KV head counts a stretch of its own.
+  void make_comb(DenseRows& values, const Sequence& sequence) {
+    std::fill(values.stored.begin(), values.stored.end(), 0.0F);
+    const auto teeth = static_cast<std::int64_t>(0.25 / relative_error(test_, sequence.seq_len));
+    const std::int64_t stretch =
+        std::min(std::max<std::int64_t>(teeth, 1) * test_.value_length, sequence.seq_len);
+    for (std::int64_t kv_head = 0; stretch > 0 && kv_head < test_.kv_heads; ++kv_head) {
+      const std::int64_t first =
+          std::clamp<std::int64_t>(telling_token(sequence, sequence.seq_len - 1) - stretch / 2, 0,
+                                   sequence.seq_len - stretch);
+      for (std::int64_t token = first; token < first + stretch; ++token) {
+        set_to_one(values, token, kv_head, (token + kv_head) % test_.value_length);
       }
     }
   }
@@ -88,14 +115,18 @@ class InputMaker {
     const Sequence& sequence = test_.sequences[index];
     DenseSequence& dense = inputs_.sequences.emplace_back();
     dense.first_query = first_query;
-    dense.keys = random_rows(sequence.seq_len, test_.key_length, inputs_.key_scale,
-                             test_.pattern == Pattern::extreme);
+    const bool level = test_.pattern == Pattern::level;
+    dense.keys =
+        random_rows(sequence.seq_len, test_.key_length, inputs_.key_scale,
+                    test_.pattern == Pattern::extreme || (level && test_.latent) ? leaning : plain);
     if (!test_.latent) {
-      dense.own_values =
-          random_rows(sequence.seq_len, test_.value_length, inputs_.value_scale, false);
+      dense.own_values = random_rows(sequence.seq_len, test_.value_length, inputs_.value_scale,
+                                     level ? leaning : plain);
     }
-    if (test_.pattern == Pattern::one_hot && is_attention(test_.operation)) {
-      make_one_hot(test_.latent ? dense.keys : dense.own_values, sequence);
+    DenseRows& values = test_.latent ? dense.keys : dense.own_values;
+    if (is_attention(test_.operation)) {
+      if (test_.pattern == Pattern::one_hot) make_one_hot(values, sequence);
+      if (test_.pattern == Pattern::comb) make_comb(values, sequence);
     }
     share(inputs_.sequences[0].keys, dense.keys, test_.shared_tokens(index));
     share(inputs_.sequences[0].own_values, dense.own_values, test_.shared_tokens(index));
@@ -121,11 +152,13 @@ class InputMaker {
     };
     // What gives a logit of 1 against a key of ones.
     const float unit = 1 / (test_.scale() * static_cast<float>(test_.key_length));
-    if (test_.pattern == Pattern::one_hot) {
+    if (test_.pattern == Pattern::one_hot || test_.pattern == Pattern::comb) {
       add([](std::int64_t) { return 0.0F; });
     } else if (test_.pattern == Pattern::extreme) {
+      // The last is below the -10000 that some kernels mask with. Unscaled, it would overflow f16.
+      const std::int64_t lowest = test_.precision == Precision::f16 ? -300 : -20000;
       const auto logit =
-          static_cast<float>(random_.one_of({40, -40, 120, -120, 300, -300, -20000}));
+          static_cast<float>(random_.one_of({40, -40, 120, -120, 300, -300, lowest}));
       add([&](std::int64_t channel) { return logit * unit * lean(channel); });
     } else if (test_.pattern == Pattern::planted && position >= 0) {
       const DenseRows& keys = inputs_.sequences.back().keys;
@@ -133,7 +166,8 @@ class InputMaker {
       const float gain = 36 * unit * keys.scale(token, kv_head);  // for a logit near 12
       add([&](std::int64_t channel) { return gain * keys.row(token, kv_head)[channel]; });
     } else {
-      add([&](std::int64_t) { return 4 * random_.signed_unit(); });
+      const float size = test_.pattern == Pattern::level ? 0.5F : 4;
+      add([&](std::int64_t) { return size * random_.signed_unit(); });
     }
   }
 

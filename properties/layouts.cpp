@@ -84,6 +84,7 @@ Layouts any_layout(const Case& test) {
 Placement place(const Case& test, const LayoutSource& source) {
   Layouts layouts = source(test);
   if (layouts.by_rank.empty()) return {.refusal = layouts.refusal};
+  if (test.layout != 0) layouts = any_layout(test);
   const std::int64_t ranks = std::ssize(layouts.by_rank);
   const std::int64_t group_size = test.query_heads / test.kv_heads;
   std::int64_t stored_kv_heads = 0;

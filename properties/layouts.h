@@ -15,6 +15,7 @@ struct Layouts {
   std::string refusal;               // if there are none: the rule that the case breaks
 };
 
+// Several threads may call it at once.
 using LayoutSource = std::function<Layouts(const Case&)>;
 
 // The layout that `test.layout` picks: any axis order, K and V fused or apart, the channel axis
@@ -34,6 +35,7 @@ struct Placement {
   std::string refusal;  // if there are none
 };
 
+// The source may refuse any case, and lays out those whose `layout` is 0.
 // Ranks hold consecutive KV heads, or else each holds a copy of one and part of its query heads.
 Placement place(const Case& test, const LayoutSource& source);
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "properties/choices.h"
+#include "properties/rounding.h"
 #include "properties/staging.h"
 #include "properties/trial.h"
 
@@ -12,7 +13,7 @@ Results run_merge(const Trial& trial, const Kernel<Merge>& kernel,
   const Case& test = trial.test;
   const std::int64_t tokens = test.query_count();
   const std::int64_t rows = tokens * test.query_heads;
-  Arena arena;
+  Arena arena(trial.implementation);
   const auto stage = [&](const std::string& name) {
     return StagedRows(arena, test, name, tokens, test.query_heads, test.value_length, stale_poison);
   };
@@ -54,7 +55,7 @@ void check_merge(const Trial& trial) {
   for (std::int64_t row = 0; row < test.query_count() * test.query_heads; ++row) {
     const auto centre =
         static_cast<float>(test.pattern == Pattern::extreme ? random.one_of({300, -300}) : 0);
-    WeightedSum sum{.sink = -HUGE_VAL, .logit_error = 8 * f32_roundoff * (std::abs(centre) + 4)};
+    WeightedSum sum{.sink = -HUGE_VAL, .logit_error = logit_error(test, 0, std::abs(centre) + 4)};
     for (std::size_t part = 0; part < parts.size(); ++part) {
       const bool empty = random.one_in(5);
       const float log_sum_exp = empty ? -INFINITY : centre + 4 * random.signed_unit();

@@ -20,6 +20,9 @@ struct Expected {
   Results bound;  // on the error of each
 };
 
+// A longer prefill is worked out for its first and last query and about this many others.
+inline constexpr std::int64_t most_exact_queries = 256;
+
 Expected dense_attention(const Case& test, const Inputs& inputs);
 
 // One query head's softmax over `logits`, applied to `values`. Each logit may be off by
@@ -37,7 +40,5 @@ struct WeightedSum {
 
 // Appends the sum's channels and its log-sum-exp to `expected`.
 void add_expected(const Case& test, const WeightedSum& sum, Expected& expected);
-
-inline constexpr double f32_roundoff = 0x1p-24;
 
 }  // namespace kvcontract

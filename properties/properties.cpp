@@ -30,6 +30,7 @@ void Trial::fail(std::string detail) const {
 
 void Trial::expect_refusal(const Status& status, const std::string& flaw,
                            const Arena& arena) const {
+  if (status.kind == Status::Kind::declined) expect_success(status);
   if (status.kind != Status::Kind::invalid) fail("it did not refuse a call with " + flaw);
   if (const std::string difference = arena.first_difference(); !difference.empty()) {
     fail(fmt::format("it refused a call with {}, but only after writing: {}", flaw, difference));
@@ -41,8 +42,9 @@ void Trial::expect_success(const Status& status) const {
   if (status.kind == Status::Kind::declined) {
     throw TrialEnded{{Outcome::Kind::declined, test.property, status.message}};
   }
-  if (status.kind == Status::Kind::invalid) fail("it refused a valid call: " + status.message);
-  if (!status.ok()) fail("it failed: " + status.message);
+  if (status.ok()) return;
+  const std::string verb = status.kind == Status::Kind::invalid ? "it refused the call: " : "";
+  throw TrialEnded{{Outcome::Kind::violated, Property::completes, verb + status.message}};
 }
 
 void Trial::expect_intact(const Arena& arena) const {
@@ -90,6 +92,16 @@ Outcome check_case(const Implementation& implementation, const Case& test,
   return {Outcome::Kind::held, test.property};
 }
 
+std::optional<Results> attention_results(const Implementation& implementation, const Case& test,
+                                         const LayoutSource& layouts) {
+  const Inputs inputs = make_inputs(test);
+  try {
+    return attend_once({implementation, layouts, test, inputs, place(test, layouts).shards});
+  } catch (const TrialEnded&) {
+    return std::nullopt;
+  }
+}
+
 std::string_view violation_of(Property property) {
   constexpr std::string_view violations[] = {
       "differs from dense attention",
@@ -105,6 +117,7 @@ std::string_view violation_of(Property property) {
       "gives partial results that do not merge to the whole",
       "differs from a plain model of it",
       "does not refuse invalid arguments cleanly",
+      "does not complete a valid call",
   };
   static_assert(std::size(violations) == std::size(property_names));
   return violations[static_cast<int>(property)];

@@ -1,19 +1,21 @@
 // Runs one case on one implementation.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "kernels/implementation.h"
 #include "properties/case.h"
 #include "properties/layouts.h"
+#include "properties/oracle.h"
 
 namespace kvcontract {
 
 struct Outcome {
   enum class Kind { held, declined, violated };
   Kind kind = Kind::held;
-  // The case's own, or stray_write, for which every call of attention is watched.
+  // The case's own, or one for which every case is watched.
   Property property = Property::paged_equals_dense;
   std::string detail;  // the first wrong element, or why the case was declined
 
@@ -23,6 +25,10 @@ struct Outcome {
 // For a case that why_unrunnable() accepts, of an operation that the implementation provides.
 Outcome check_case(const Implementation& implementation, const Case& test,
                    const LayoutSource& layouts = any_layout);
+
+// What one run of an attention case gives, right or wrong. Empty if the call does not end cleanly.
+std::optional<Results> attention_results(const Implementation& implementation, const Case& test,
+                                         const LayoutSource& layouts);
 
 // What it means to violate the property, to follow the operation's name: "depends on page order".
 std::string_view violation_of(Property property);

@@ -79,6 +79,19 @@ Case parse_replay(std::string_view text, const Origin& origin) {
   return test;
 }
 
+std::vector<Case> parse_replay_file(std::string_view text, const std::string& path) {
+  std::vector<Case> cases;
+  std::int64_t number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    ++number;
+    if (trimmed_front(line).empty() || line == "\r" || line.starts_with('#')) continue;
+    const TextSpan span{std::make_shared<const std::string>(line), number, 0, line.size()};
+    cases.push_back(parse_replay(line, {.file = path, .span = span}));
+  }
+  if (cases.empty()) throw InputError({.file = path}, "it holds no case");
+  return cases;
+}
+
 Value describe(const Case& test) {
   Value::Map map{{"operation", std::string(name_of(test.operation))}};
   for (const Field& field : case_fields()) {

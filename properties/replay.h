@@ -7,6 +7,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/origin.h"
 #include "core/value.h"
@@ -20,6 +21,11 @@ std::string replay_text(const Case& test);
 
 // Throws InputError, at `origin`, unless the text is a well-formed case of this version.
 Case parse_replay(std::string_view text, const Origin& origin);
+
+// A replay file holds a case on each line, to be run in order. Blank lines and those that begin
+// with
+// `#` are skipped. Throws InputError unless there is at least one case, and nothing else.
+std::vector<Case> parse_replay_file(std::string_view text, const std::string& path);
 
 // For a report: the sizes, the sequences, the block table and whatever else is not the default.
 Value describe(const Case& test);

@@ -2,24 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "kernels/implementation.h"
 #include "properties/generate.h"
 #include "properties/properties.h"
+#include "properties/reach.h"
 #include "properties/space.h"
 
 namespace kvcontract {
-
-// The search ends at whichever limit comes first. A seed gives the same cases on any machine.
-struct Effort {
-  std::uint64_t seed = 0;
-  std::int64_t cases = std::numeric_limits<std::int64_t>::max();
-  double seconds = std::numeric_limits<double>::infinity();  // and as long again, to shrink
-};
 
 struct Coverage {
   Topic topic;
@@ -31,18 +27,35 @@ struct Coverage {
 struct Counterexample {
   Case test;
   Outcome outcome;
+  Case unshrunk;
 };
 
 struct SearchResult {
   std::vector<Coverage> coverage;
-  std::int64_t longest_sequence = 0;
+  Reach reach;
+  double seconds = 0;  // until the limit or the failure, without the shrinking
   std::optional<Counterexample> failure;
 
   std::int64_t cases() const;
   std::int64_t declined() const;
 };
 
-SearchResult search(const Implementation& implementation, const Space& space, const Effort& effort);
+// The search ends at whichever limit comes first. A seed gives the same cases, and the same first
+// failure, on any machine and with any number of jobs.
+struct Effort {
+  std::uint64_t seed = 0;
+  std::int64_t cases = std::numeric_limits<std::int64_t>::max();
+  double seconds = std::numeric_limits<double>::infinity();  // as long again to shrink, or 10
+  std::function<void(const SearchResult&)> progress;         // after each case, one call at a time
+};
+
+// Each of the `jobs` is the same kernel, and has a thread to itself.
+SearchResult search(std::span<const Implementation> jobs, const Space& space, const Effort& effort);
+
+inline SearchResult search(const Implementation& implementation, const Space& space,
+                           const Effort& effort) {
+  return search({&implementation, 1}, space, effort);
+}
 
 // For tests: the shrunk failure, or that nothing was tested. Empty if every property held.
 //

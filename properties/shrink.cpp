@@ -35,7 +35,8 @@ class Steps {
       sequence.query_len =
           std::min(sequence.query_len, std::max<std::int64_t>(sequence.seq_len, 1));
     }
-    if (why_malformed(next).empty() && keeps_to(space_, next)) cases_.push_back(std::move(next));
+    if (why_malformed(next).empty() && keeps_to(space_, next))
+      steps_.push_back({std::move(next), move_});
   }
 
   void drop_sequences() {
@@ -49,6 +50,7 @@ class Steps {
   }
 
   void shorten_sequences() {
+    ++move_;
     for (std::size_t index = 0; index < test_.sequences.size(); ++index) {
       const Sequence sequence = test_.sequences[index];
       for (const std::int64_t seq_len : smaller("seq_len", sequence.seq_len, 1)) {
@@ -68,6 +70,7 @@ class Steps {
 
   // Sizes that a fault, or a contract, ties together.
   void shrink_pairs() {
+    ++move_;
     for (const std::int64_t kv_heads : smaller("attention_head_count_kv", test_.kv_heads, 1)) {
       add([&](Case& next) {
         next.query_heads = test_.query_heads / test_.kv_heads * kv_heads;
@@ -77,12 +80,14 @@ class Steps {
     for (const std::int64_t group_size : numbers_below(test_.query_heads / test_.kv_heads, 1)) {
       add([&](Case& next) { next.query_heads = group_size * test_.kv_heads; });
     }
+    ++move_;
     for (const std::int64_t length : smaller("key_length", test_.key_length, 1)) {
       add([&](Case& next) {
         next.key_length = length;
         next.value_length = std::min(next.value_length, length);
       });
     }
+    ++move_;
     for (const std::int64_t block_size : smaller("block_size", test_.block_size, 1)) {
       add([&](Case& next) {
         next.block_size = block_size;
@@ -97,9 +102,11 @@ class Steps {
 
   void shrink_fields() {
     for (const Field& field : case_fields()) {
+      ++move_;
       const std::int64_t value = field.get(test_);
       const std::int64_t simplest = field.get({});
       std::set<std::int64_t> values = smaller(field.name, value, simplest);
+      if (field.name == "precision") continue;  // the kernel's own, and no size
       if (field.name == "seed" || field.name == "layout" || field.name == "page_order") {
         values.erase(values.upper_bound(8), values.end());  // near ones are no more alike
       } else if (field.name == "property" || field.name == "scale_percent") {
@@ -118,7 +125,7 @@ class Steps {
     }
   }
 
-  std::vector<Case> take() { return std::move(cases_); }
+  std::vector<Step> take() { return std::move(steps_); }
 
  private:
   std::set<std::int64_t> smaller(std::string_view name, std::int64_t value,
@@ -132,18 +139,34 @@ class Steps {
 
   const Space& space_;
   const Case& test_;
-  std::vector<Case> cases_;
+  std::vector<Step> steps_;
+  int move_ = 0;
 };
 
 }  // namespace
 
-std::vector<Case> simpler_cases(const Space& space, const Case& test) {
-  Steps steps(space, test);
+std::vector<Step> simpler_cases(const Space& space, const Step& from) {
+  Steps steps(space, from.test);
   steps.drop_sequences();
   steps.shrink_pairs();
   steps.shorten_sequences();
   steps.shrink_fields();
-  return steps.take();
+  std::vector<Step> all = steps.take();
+  std::stable_partition(all.begin(), all.end(),
+                        [&](const Step& step) { return step.move >= from.move; });
+  // Whether a fault shows may hang on the data, which changes with the sizes.
+  constexpr std::int64_t other_seeds = 5;
+  constexpr double cheap_work = 0x1p17;
+  const std::size_t count = all.size();
+  for (std::int64_t seed = 1; seed <= other_seeds && space.allowed("seed", {}) == nullptr; ++seed) {
+    for (std::size_t index = 0; index < count; ++index) {
+      Step step = all[index];
+      if (step.test.seed != from.test.seed || work_of(step.test) > cheap_work) continue;
+      step.test.seed = seed;
+      all.push_back(std::move(step));
+    }
+  }
+  return all;
 }
 
 }  // namespace kvcontract

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "properties/oracle.h"
 
 namespace kvcontract {
 namespace {
@@ -67,6 +68,39 @@ Space& Space::fix(std::string_view name, const std::vector<Value>& values) {
   return *this;
 }
 
+std::set<Feature> features_of(const Case& test) {
+  bool empty = false;
+  bool shared = false;
+  for (std::size_t index = 0; index < test.sequences.size(); ++index) {
+    const auto [seq_len, query_len] = test.sequences[index];
+    empty = empty || query_len == 0 || (seq_len == 0 && test.operation != Operation::append);
+    shared = shared || test.shared_tokens(index) > 0;
+  }
+  const std::pair<Feature, bool> uses[] = {
+      {Feature::window, test.window > 0},
+      {Feature::softcap, test.soft_cap > 0},
+      {Feature::alibi, test.alibi},
+      {Feature::sinks, test.sinks},
+      {Feature::empty_sequences, empty},
+      {Feature::strided, test.strided},
+      {Feature::invalid, test.property == Property::refuses_invalid},
+      {Feature::huge_pool, test.num_blocks > test.pages_needed() + 1024},
+      {Feature::shared_prefix, shared},
+      {Feature::nan_poison, test.property == Property::nan_poison},
+      {Feature::latent, test.latent},
+      {Feature::token_scales, test.token_scales},
+      {Feature::mixed_precision,
+       !is_quantised(test.cache_element) && test.query_element != test.cache_element},
+      {Feature::log_sum_exp, test.log_sum_exp || test.property == Property::parts_merge_to_whole},
+      {Feature::any_layout, test.layout != 0 || test.property == Property::layouts_agree}};
+  static_assert(std::size(uses) == std::size(feature_names));
+  std::set<Feature> features;
+  for (const auto& [feature, used] : uses) {
+    if (used) features.insert(feature);
+  }
+  return features;
+}
+
 Space space_with_every_feature() {
   Space space;
   for (std::size_t feature = 0; feature < std::size(feature_names); ++feature) {
@@ -79,11 +113,15 @@ Space space_with_every_feature() {
 double work_of(const Case& test) {
   constexpr double work_per_element = 8;
   constexpr std::int64_t work_per_logit = 32;
-  double work = work_per_element * elements_of(test);
+  constexpr double work_per_page = 256;
+  double work = work_per_element * elements_of(test) +
+                work_per_page * static_cast<double>(test.pages_needed());
   if (!is_attention(test.operation)) return work;
   for (const auto [seq_len, query_len] : test.sequences) {
     const std::int64_t seen = test.window > 0 ? std::min(seq_len, test.window) : seq_len;
-    work += static_cast<double>(query_len * seen) * static_cast<double>(test.query_heads) *
+    // The oracle skips most queries of a long prefill, but the kernel does not.
+    const std::int64_t queries = std::max(std::min(query_len, most_exact_queries), query_len / 4);
+    work += static_cast<double>(queries * seen) * static_cast<double>(test.query_heads) *
             static_cast<double>(test.key_length + test.value_length + work_per_logit);
   }
   return work;
@@ -111,7 +149,8 @@ bool keeps_to(const Space& space, const Case& test) {
     bool kept = permits("batch_size", std::ssize(test.sequences));
     for (const Field& field : case_fields()) kept = kept && permits(field.name, field.get(test));
     for (const Sequence& sequence : test.sequences) {
-      kept = kept && permits("seq_len", sequence.seq_len);
+      kept = kept && permits("seq_len", sequence.seq_len) &&
+             (space.paged || test.pages_of(sequence) == 1);
     }
     return kept;
   });

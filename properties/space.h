@@ -29,11 +29,15 @@ enum class Feature {
   latent,
   token_scales,
   mixed_precision,
+  log_sum_exp,
+  any_layout,
 };
 inline constexpr std::string_view feature_names[] = {
-    "window",  "softcap",      "alibi",          "sinks",         "empty-sequences",
-    "strided", "invalid",      "huge-pool",      "shared-prefix", "nan-poison",
-    "latent",  "token-scales", "mixed-precision"};
+    "window",  "softcap",      "alibi",           "sinks",         "empty-sequences",
+    "strided", "invalid",      "huge-pool",       "shared-prefix", "nan-poison",
+    "latent",  "token-scales", "mixed-precision", "log-sum-exp",   "any-layout"};
+
+std::set<Feature> features_of(const Case& test);
 
 // The values that some of a case's fields may take, by name. `seq_len` and `batch_size` count too.
 using Allowed = std::map<std::string, std::vector<std::int64_t>, std::less<>>;
@@ -44,8 +48,10 @@ struct Space {
   std::vector<Allowed> layer_kinds = {{}};
   std::set<Feature> features = {Feature::shared_prefix, Feature::nan_poison};
   LayoutSource layouts = any_layout;
+  bool paged = true;  // else each sequence has one block, and they are in order
   std::int64_t longest_sequence = 1 << 17;
-  // About the multiply-adds of the larger cases. It gives way where fixed sizes need more.
+  // About the multiply-adds of the larger of the usual cases. It gives way where fixed sizes need
+  // more, and the occasional large case takes a multiple of it.
   double usual_work = 0x1p19;
 
   bool has(Feature feature) const { return features.contains(feature); }

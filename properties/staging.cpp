@@ -39,12 +39,11 @@ Contents poisoned_pages(const Case& test, const Pages& pages) {
 }
 
 void fill_tokens(Contents& contents, const std::vector<std::int32_t>& row,
-                 const DenseSequence& sequence, std::int64_t first, std::int64_t end,
-                 std::int64_t origin) {
-  std::int64_t token = origin;
+                 const DenseSequence& sequence, std::int64_t first, std::int64_t end) {
+  std::int64_t token = first;
   for (const std::int32_t page : row) {
     for (Slot& slot : contents.at(page)) {
-      if (token >= first && token < end) slot = {Slot::Holds::token, &sequence, token};
+      if (token < end) slot = {Slot::Holds::token, &sequence, token};
       ++token;
     }
   }

@@ -32,10 +32,9 @@ using Contents = std::map<std::int64_t, std::vector<Slot>>;
 // The given pages and the spare ones, all poison.
 Contents poisoned_pages(const Case& test, const Pages& pages);
 
-// Lays tokens [first, end) of `sequence` along `row` of a block table, in which `origin` is at 0.
+// Lays tokens [first, end) of `sequence` along `row` of a block table, from its start.
 void fill_tokens(Contents& contents, const std::vector<std::int32_t>& row,
-                 const DenseSequence& sequence, std::int64_t first, std::int64_t end,
-                 std::int64_t origin = 0);
+                 const DenseSequence& sequence, std::int64_t first, std::int64_t end);
 
 // One shard's cache, in an arena.
 class StagedCache {

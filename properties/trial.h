@@ -53,6 +53,7 @@ struct Trial {
   void expect_intact(const Arena& arena) const;
 };
 
+Results attend_once(const Trial& trial);
 void check_attention(const Trial& trial);
 void check_cache_operation(const Trial& trial);
 void check_merge(const Trial& trial);

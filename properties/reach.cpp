@@ -1,0 +1,28 @@
+#include "properties/reach.h"
+
+#include <algorithm>
+
+namespace kvcontract {
+
+void Reach::add(const Case& test) {
+  const auto widen = [&](std::string_view quantity, std::int64_t size) {
+    Range& range = sizes.try_emplace(quantity, Range{size, size}).first->second;
+    range = {std::min(range.least, size), std::max(range.most, size)};
+  };
+  widen("attention_head_count", test.query_heads);
+  widen("attention_head_count_kv", test.kv_heads);
+  widen("key_length", test.key_length);
+  widen("value_length", test.value_length);
+  widen("block_size", test.block_size);
+  widen("num_blocks", test.num_blocks);
+  widen("tensor_parallel", test.tensor_parallel);
+  widen("batch_size", std::ssize(test.sequences));
+  for (const Sequence& sequence : test.sequences) {
+    widen("seq_len", sequence.seq_len);
+    widen("query_len", sequence.query_len);
+  }
+  cache_elements.insert(test.cache_element);
+  for (const Feature feature : features_of(test)) ++cases_with[feature];
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,26 @@
+// The sizes and features that a run's cases had, so that a pass can say what it is worth.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string_view>
+
+#include "properties/case.h"
+#include "properties/space.h"
+
+namespace kvcontract {
+
+struct Reach {
+  struct Range {
+    std::int64_t least = 0;
+    std::int64_t most = 0;
+  };
+  std::map<std::string_view, Range> sizes;  // by quantity
+  std::set<Element> cache_elements;
+  std::map<Feature, std::int64_t> cases_with;
+
+  void add(const Case& test);
+};
+
+}  // namespace kvcontract
