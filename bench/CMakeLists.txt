@@ -10,3 +10,7 @@ set_source_files_properties(plain_read.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION
 add_executable(fuzz_bench fixed_grid.cpp fuzz_bench.cpp)
 target_include_directories(fuzz_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(fuzz_bench PRIVATE kvcontract_properties fmt::fmt)
+
+add_executable(check_inputs check_inputs.cpp)
+target_link_libraries(check_inputs PRIVATE kvcontract_testing fmt::fmt)
+target_compile_options(check_inputs PRIVATE -O0)

@@ -53,11 +53,11 @@ class GgufReader {
     Value::Map keys;
     for (std::uint64_t index = 0; index < key_count; ++index) read_key(keys);
 
-    Document document{
-        .path = input_.name(), .format = "gguf", .keys = nest_dotted_keys(keys, input_.name())};
+    Document document{.path = input_.name(), .format = "gguf"};
     for (std::uint64_t index = 0; index < tensor_count; ++index) {
       document.weights.push_back(read_tensor());
     }
+    document.keys = nest_dotted_keys(keys, input_.name());
     if (tensor_count > 0) input_.note_if_cut(data_start(document.keys) + data_bytes_, document);
     require_name_of_part(document.keys["split"]["count"]);
     return document;

@@ -100,7 +100,7 @@ TEST(Gguf, ReadsVersionsTwoAndThreeOnly) {
 TEST(Gguf, RefusesAbsurdCounts) {
   const std::string bytes = small_gguf().bytes();
   EXPECT_EQ(refusal("m", with_number(bytes, tensor_count_offset, 1ULL << 40)),
-            "m, byte 8: the file claims 1099511627776 tensors; the limit is 262144");
+            "m, byte 8: the file claims 1099511627776 tensors; the limit is 131072");
   EXPECT_THAT(refusal("m", with_number(bytes, key_count_offset, limits::keys + 1)),
               HasSubstr("keys; the limit is"));
   EXPECT_THAT(refusal("m", with_number(bytes, key_count_offset, 1000)), HasSubstr("bytes remain"));

@@ -75,8 +75,8 @@ class JsonPlaces {
 class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder> {
  public:
   JsonBuilder(std::string_view text, const rapidjson::MemoryStream& stream, JsonPlaces& places,
-              std::uint64_t kept_members)
-      : text_(text), stream_(stream), places_(places), kept_members_(kept_members) {}
+              const JsonOptions& options)
+      : text_(text), stream_(stream), places_(places), options_(options) {}
 
   bool Null() { return scalar(Value::null()); }
   bool Bool(bool value) { return scalar(value); }
@@ -108,6 +108,8 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   struct Container {
     bool is_map = false;
     bool kept = false;
+    bool is_table = false;
+    bool in_table = false;  // a member of the table, or inside one
     Origin origin;
     std::uint64_t member_count = 0;
     std::string key;  // of the member being read
@@ -116,8 +118,12 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   };
 
   bool keeping() const {
-    return open_.empty() || (open_.back().kept && open_.back().member_count < kept_members_);
+    if (open_.empty()) return true;
+    const Container& parent = open_.back();
+    return parent.kept && (parent.is_table || parent.member_count < limits::kept_members);
   }
+
+  bool placing() const { return open_.empty() || !open_.back().in_table; }
 
   std::string next_key() const {
     if (open_.empty()) return {};
@@ -129,22 +135,49 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
 
   Origin token_origin() {
     const std::size_t first = text_.find_first_not_of(" \t\r\n,:", token_end_);
-    Origin origin = places_.origin(first, stream_.Tell(), next_key());
-    if (++kept_count_ > limits::values) {
-      throw InputError(origin, fmt::format("values pass the limit of {}", limits::values));
-    }
-    return origin;
+    return places_.origin(first, stream_.Tell(), next_key());
   }
 
-  bool scalar(const Value& value) { return add(keeping() ? value.from(token_origin()) : value); }
+  void count_value(bool kept) {
+    if (++value_count_ > limits::json_values) refuse_values(limits::json_values);
+    if (kept && ++kept_count_ > limits::values) refuse_values(limits::values);
+  }
+
+  [[noreturn]] void refuse_values(std::uint64_t limit) {
+    const std::string cause = fmt::format("values pass the limit of {}", limit);
+    if (options_.byte_offset) throw InputError(token_origin(), cause);
+    throw ForeignFile(token_origin().file, cause, false);  // a log or a data set
+  }
+
+  bool scalar(const Value& value) {
+    const bool kept = keeping();
+    count_value(kept);
+    if (!kept) return pass_over();
+    return add(placing() ? value.from(token_origin()) : value);
+  }
+
+  bool pass_over() {
+    token_end_ = stream_.Tell();
+    ++open_.back().member_count;
+    return true;
+  }
 
   bool start(bool is_map) {
     if (open_.size() == limits::nesting) {
       throw InputError(token_origin(),
                        fmt::format("nesting passes the limit of {} levels", limits::nesting));
     }
-    const bool kept = keeping();
-    open_.push_back({.is_map = is_map, .kept = kept, .origin = kept ? token_origin() : Origin{}});
+    Container opened{.is_map = is_map, .kept = keeping()};
+    count_value(opened.kept);
+    if (opened.kept) {
+      if (placing()) opened.origin = token_origin();
+      opened.in_table = !placing() || (!open_.empty() && open_.back().is_table);
+      opened.is_table = is_map && options_.take && !opened.in_table &&
+                        open_.size() == (options_.table_key.empty() ? 0 : 1) &&
+                        opened.origin.key == options_.table_key;
+      if (opened.is_table) count_before_table_ = kept_count_;
+    }
+    open_.push_back(std::move(opened));
     token_end_ = stream_.Tell();
     return true;
   }
@@ -152,13 +185,13 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   bool finish() {
     Container done = std::move(open_.back());
     open_.pop_back();
-    if (!done.kept) return add({});
+    if (!done.kept) return pass_over();
     if (done.origin.span) places_.extend(*done.origin.span, stream_.Tell());
-    const Value value = done.member_count > kept_members_
+    const Value value = done.member_count > limits::kept_members && !done.is_table
                             ? Value::unread_list(static_cast<std::int64_t>(done.member_count))
                         : done.is_map ? Value(std::move(done.map))
                                       : Value(std::move(done.list));
-    return add(value.from(std::move(done.origin)));
+    return add(placing() ? value.from(std::move(done.origin)) : value);
   }
 
   bool add(const Value& value) {
@@ -168,15 +201,25 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
       return true;
     }
     Container& parent = open_.back();
-    if (keeping() && parent.is_map) add_member(parent, value);
-    if (keeping() && !parent.is_map) parent.list.push_back(value);
+    if (parent.is_table) {
+      options_.take(value);
+      kept_count_ = count_before_table_;
+    } else if (parent.is_map) {
+      add_member(parent, value);
+    } else {
+      parent.list.push_back(value);
+    }
     ++parent.member_count;
     return true;
   }
 
-  static void add_member(Container& parent, const Value& value) {
+  void add_member(Container& parent, const Value& value) {
     const auto [member, added] = parent.map.try_emplace(parent.key, value);
     if (added || member->second == value) return;
+    if (!placing()) {
+      throw InputError(places_.origin(stream_.Tell() - 1, stream_.Tell(), ""),
+                       fmt::format("`{}` is given twice with different values", parent.key));
+    }
     throw InputError(*value.origin(),
                      fmt::format("`{}` is given twice with different values, here and at {}",
                                  value.origin()->key, member->second.origin()->place()));
@@ -185,7 +228,9 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   std::string_view text_;
   const rapidjson::MemoryStream& stream_;
   JsonPlaces& places_;
-  std::uint64_t kept_members_;
+  const JsonOptions& options_;
+  std::uint64_t count_before_table_ = 0;
+  std::uint64_t value_count_ = 0;
   std::uint64_t kept_count_ = 0;
   std::size_t token_end_ = 0;
   std::vector<Container> open_;
@@ -217,7 +262,7 @@ Value parse_json(const std::string& text, const std::string& file, const JsonOpt
   constexpr unsigned flags = rapidjson::kParseNanAndInfFlag;
   rapidjson::MemoryStream stream(text.data(), text.size());
   JsonPlaces places(text, file, options);
-  JsonBuilder builder(text, stream, places, options.kept_members);
+  JsonBuilder builder(text, stream, places, options);
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, builder);
   if (result.IsError()) {
     throw InputError(places.origin(result.Offset(), result.Offset() + 1, ""),
@@ -236,12 +281,14 @@ Document read_json(const Input& input) {
   }
   std::string text = input.read_up_to(0, input.size());
   if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
-  // An index has a key for each weight, and all of those are needed.
-  if (text.find("\"weight_map\"") != std::string::npos) {
-    return read_safetensors_index(text, input.name());
-  }
-  const Value keys = parse_json(text, input.name());
-  return {.path = input.name(), .format = "json", .keys = keys};
+  ShardIndex index;
+  const Value keys = parse_json(
+      text, input.name(),
+      {.table_key = "weight_map", .take = [&](const Value& shard) { index.add(shard); }});
+  return {.path = input.name(),
+          .format = index.shards().empty() ? "json" : "safetensors",
+          .keys = keys,
+          .other_parts = index.shards()};
 }
 
 }  // namespace kvcontract

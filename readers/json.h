@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,13 +15,17 @@ namespace kvcontract {
 struct JsonOptions {
   // Where the text starts, if it lies inside a binary file. Origins are then byte offsets.
   std::optional<std::uint64_t> byte_offset;
-  std::uint64_t kept_members = limits::kept_members;
+  // A table of weights is too long to keep. Each member of the map with this key, or of the root if
+  // it is empty, is given to `take` instead. The values inside a member have no origin.
+  std::string_view table_key;
+  std::function<void(const Value& member)> take;
 };
 
 // JSON as Python writes it, `Infinity` and `NaN` included, with the place of every value.
 // A key that is given two different values is an error.
 Value parse_json(const std::string& text, const std::string& file, const JsonOptions& options = {});
 
+// The index of a sharded model is a safetensors document, whose weights are in its other parts.
 Document read_json(const Input& input);
 
 }  // namespace kvcontract

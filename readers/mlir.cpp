@@ -83,10 +83,8 @@ class FunctionReader {
     if (name == "hal.buffer_view.create")
       exports_.emplace(leading_name(line), buffer_in(operation));
     if (name == "util.return" || name == "return") read_return(operation);
-    if (name == "torch.aten.view" || name == "tensor.expand_shape" ||
-        name == "flow.tensor.reshape") {
-      read_view(operation);
-    }
+    // Not flow.tensor.reshape: by then the compiler has split and joined axes to suit itself.
+    if (name == "torch.aten.view" || name == "tensor.expand_shape") read_view(operation);
   }
 
   Signature finish() {

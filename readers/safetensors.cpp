@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
+#include <unordered_set>
 
 #include "core/dtype.h"
 #include "core/error.h"
@@ -60,45 +60,44 @@ Weight described_weight(const Value& description, const Origin& origin) {
 }
 
 Document read_safetensors(const Input& input) {
+  Document document{.path = input.name(), .format = "safetensors", .keys = Value::Map{}};
+  std::unordered_set<std::string> names;
+  std::uint64_t data_bytes = 0;
+  const auto take = [&](const Value& entry) {
+    const Origin& origin = *entry.origin();
+    if (!names.insert(origin.key).second) {
+      throw InputError(origin, fmt::format("`{}` is listed twice", origin.key));
+    }
+    if (origin.key == "__metadata__") return;
+    if (document.weights.size() == limits::weights) {
+      throw InputError(origin, fmt::format("tensors pass the limit of {}", limits::weights));
+    }
+    document.weights.push_back(described_weight(entry, origin));
+    data_bytes = std::max(data_bytes, checked_data_end(entry, document.weights.back()));
+  };
+
   Cursor cursor(input);
   const auto header_bytes = cursor.number<std::uint64_t>("the header's length");
-  const JsonOptions options{.byte_offset = cursor.offset(), .kept_members = limits::values};
+  const JsonOptions options{.byte_offset = cursor.offset(), .take = take};
   const Value header = parse_json(cursor.text(header_bytes, limits::json_bytes, "the header"),
                                   input.name(), options);
   if (!header.is(Value::Type::map)) cursor.fail(*options.byte_offset, "the header is not a map");
-
-  Document document{.path = input.name(), .format = "safetensors", .keys = Value::Map{}};
-  std::uint64_t data_bytes = 0;
-  for (const auto& [name, entry] : header.map()) {
-    if (name == "__metadata__") continue;
-    const Weight& weight = document.weights.emplace_back(described_weight(entry, *entry.origin()));
-    data_bytes = std::max(data_bytes, checked_data_end(entry, weight));
-  }
   input.note_if_cut(cursor.offset() + data_bytes, document);
   return document;
 }
 
-Document read_safetensors_index(const std::string& text, const std::string& path) {
-  const Value keys = parse_json(text, path, {.kept_members = limits::values});
-  Document index{.path = path, .format = "json", .keys = keys};
-  if (!keys["weight_map"].is(Value::Type::map)) return index;
-
-  std::set<std::string_view> seen;
-  for (const auto& [weight_name, part] : keys["weight_map"].map()) {
-    if (!part.is(Value::Type::text) || !part.text().ends_with(".safetensors")) continue;
-    if (!seen.insert(part.text()).second) continue;
-    const auto relative = std::filesystem::path(part.text()).lexically_normal();
-    if (relative.is_absolute() || *relative.begin() == "..") {
-      throw InputError(*part.origin(),
-                       fmt::format("the shard `{}` lies outside the index's folder", part.text()));
-    }
-    if (seen.size() > limits::parts) {
-      throw InputError(*part.origin(), fmt::format("shards pass the limit of {}", limits::parts));
-    }
-    index.other_parts.push_back(part);
-    index.format = "safetensors";
+void ShardIndex::add(const Value& shard) {
+  if (!shard.is(Value::Type::text) || !shard.text().ends_with(".safetensors")) return;
+  if (!names_.insert(shard.text()).second) return;
+  const auto relative = std::filesystem::path(shard.text()).lexically_normal();
+  if (relative.is_absolute() || *relative.begin() == "..") {
+    throw InputError(*shard.origin(),
+                     fmt::format("the shard `{}` lies outside the index's folder", shard.text()));
   }
-  return index;
+  if (shards_.size() == limits::parts) {
+    throw InputError(*shard.origin(), fmt::format("shards pass the limit of {}", limits::parts));
+  }
+  shards_.push_back(shard);
 }
 
 }  // namespace kvcontract

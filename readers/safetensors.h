@@ -1,6 +1,8 @@
 #pragma once
 
+#include <set>
 #include <string>
+#include <vector>
 
 #include "core/evidence.h"
 #include "readers/input.h"
@@ -10,9 +12,16 @@ namespace kvcontract {
 // Reads the header of a safetensors file, never its weights.
 Document read_safetensors(const Input& input);
 
-// Reads `model.safetensors.index.json`: a document whose weights are all in its other parts.
-// Other JSON, such as an index of pickled weights, comes back as plain JSON.
-Document read_safetensors_index(const std::string& text, const std::string& path);
+// The safetensors files that the `weight_map` of an index names, each once.
+class ShardIndex {
+ public:
+  void add(const Value& shard);
+  const std::vector<Value>& shards() const { return shards_; }
+
+ private:
+  std::set<std::string> names_;
+  std::vector<Value> shards_;
+};
 
 // The weight that {"dtype": "F16", "shape": [4, 8]} describes, named by the key of `origin`.
 Weight described_weight(const Value& description, const Origin& origin);

@@ -41,6 +41,21 @@ TEST(Safetensors, RefusesImpossibleEntries) {
   EXPECT_EQ(entry_refusal(R"({"dtype":"F4","shape":[2],"data_offsets":[0,1]})"), "accepted");
 }
 
+TEST(Safetensors, RefusesWhatIsGivenTwice) {
+  EXPECT_THAT(refusal("m", safetensors_file({{"w", {1}}, {"w", {1}}}).header),
+              HasSubstr("`w` is listed twice"));
+  EXPECT_THAT(entry_refusal(R"({"shape":[1],"shape":[2]})"), HasSubstr("`shape` is given twice"));
+}
+
+// A quantised mixture of experts has tens of thousands in one file.
+TEST(Safetensors, TensorsDoNotCountAsKeptValues) {
+  std::vector<TestTensor> tensors(limits::values / limits::weight_axes);
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    tensors[index] = {std::to_string(index), std::vector<std::int64_t>(limits::weight_axes, 1)};
+  }
+  EXPECT_EQ(read_bytes("m", safetensors_file(tensors).header).weights.size(), tensors.size());
+}
+
 TEST(Safetensors, RefusesAnAbsurdHeaderLength) {
   const std::string bytes = small_safetensors().bytes();
   EXPECT_THAT(refusal("m.safetensors", with_number(bytes, 0, ~0ULL)),

@@ -21,19 +21,21 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 std::string TemporaryFolder::write(std::string_view name, std::string_view bytes) const {
-  const std::filesystem::path file = path_ / name;
-  std::filesystem::create_directories(file.parent_path());
-  std::ofstream out(file, std::ios::binary);
-  out.exceptions(std::ios::failbit | std::ios::badbit);
-  out << bytes;
-  out.close();
-  return file;
+  return write(name, ModelFile{std::string(bytes)});
 }
 
 std::string TemporaryFolder::write(std::string_view name, const ModelFile& file) const {
-  std::string written = write(name, file.header);
-  std::filesystem::resize_file(written, file.header.size() + file.data_bytes);
-  return written;
+  write_file(path_ / name, file);
+  return path(name);
+}
+
+void write_file(const std::filesystem::path& path, const ModelFile& file) {
+  std::filesystem::create_directories(path.parent_path());
+  std::ofstream out(path, std::ios::binary);
+  out.exceptions(std::ios::failbit | std::ios::badbit);
+  out << file.header;
+  out.close();
+  std::filesystem::resize_file(path, file.header.size() + file.data_bytes);
 }
 
 }  // namespace kvcontract
