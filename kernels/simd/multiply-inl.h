@@ -137,15 +137,17 @@ inline Partial multiply(const Attention& call, const Task& task) {
   }
 
   const Cache& cache = call.cache;
-  Staging key_staging(cache, cache.key, most_tile_tokens);
-  Staging value_staging(cache, cache.value, most_tile_tokens);
+  const std::int64_t kv_head = task.first_kv_head;
+  Staging key_staging(cache, cache.key);
+  Staging value_staging(cache, cache.value);
   Matrix scores(1, most_tile_tokens * panel_rows);
-  for (std::int64_t token = task.first_token; token < task.end_token;) {
-    const Tile tile(call, task.sequence, token, task.end_token, most_tile_tokens);
-    Matrix& keys = key_staging.read(tile, task.first_kv_head);
-    Matrix& values = cache.latent ? keys : value_staging.read(tile, task.first_kv_head);
+  Tile tile(call, task.sequence, task.first_token, task.end_token);
+  while (tile.tokens > 0) {
+    const Tile next(call, task.sequence, tile.end_token(), task.end_token);
+    Matrix& keys = key_staging.read(tile, kv_head, next, kv_head);
+    Matrix& values = cache.latent ? keys : value_staging.read(tile, kv_head, next, kv_head);
     for (Panel& panel : panels) panel.attend(tile, keys, values, scores[0]);
-    token = tile.end_token();
+    tile = next;
   }
 
   Partial partial;

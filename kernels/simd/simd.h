@@ -14,7 +14,7 @@ struct SimdOptions {
   // A thread is started only for this many multiply-adds, which repay the cost of starting it.
   std::int64_t work_per_thread = 1 << 22;
   // A sequence with few queries is cut into parts of this many tokens, for threads to share.
-  std::int64_t tokens_per_part = 2048;
+  std::int64_t tokens_per_part = 4096;
 };
 
 // The instruction sets that were compiled and that this CPU runs, the best first.

@@ -1,7 +1,8 @@
 // Attention for a few query rows, as in decode, which memory bounds.
 //
-// Tiles of tokens are the outer loop and KV heads the inner, so a page is read while it is in the
-// cache. A vector of K or V is loaded once for up to four query rows, straight from its page.
+// A tile is read as four ascending streams, one from each quarter of its tokens: one core gets more
+// from memory that way than from a single stream. Each line is asked for shortly before its use, so
+// that it is still in the L1 cache, and across pages, where the hardware's prefetcher cannot follow.
 #if defined(KVCONTRACT_SIMD_STREAM) == defined(HWY_TARGET_TOGGLE)
 #ifdef KVCONTRACT_SIMD_STREAM
 #undef KVCONTRACT_SIMD_STREAM
@@ -10,289 +11,181 @@
 #endif
 
 #include <algorithm>
-#include <array>
+#include <optional>
 #include <vector>
 
+#include "kernels/simd/quads-inl.h"
 #include "kernels/simd/softmax-inl.h"
 #include "kernels/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kvcontract::simd::HWY_NAMESPACE {
 
-constexpr std::int64_t stream_tokens = 16;
-// Enough independent sums to hide the latency of a multiply-add.
-constexpr int stream_sums = 8;
+constexpr std::int32_t tile_quads = most_tile_tokens / quad_tokens;
+constexpr std::int64_t bytes_ahead = 2048;  // in each stream
 
-// Asks for a list of rows a few at a time, so that they arrive during the arithmetic.
-struct Prefetcher {
-  const std::byte* const* next;
-  const std::byte* const* end;
-  std::int64_t row_bytes;
-  std::int64_t rows_per_step;
+// A task's query rows, as the kernels take them: those of a KV head, in steps of 1, 2 or 4.
+struct RowGroups {
+  explicit RowGroups(const Task& task)
+      : per_step(task.rows <= 2 ? task.rows : 4),
+        per_kv_head(round_up(task.rows, per_step)),
+        count(task.kv_heads * per_kv_head) {}
 
-  HWY_INLINE void step() {
-    for (const auto* stop = next + std::min(rows_per_step, end - next); next != stop; ++next) {
-      for (std::int64_t byte = 0; byte < row_bytes; byte += cache_line_bytes) {
-        __builtin_prefetch(*next + byte, 0, 2);
-      }
-    }
+  // Where a row's chunk lies among the queries or the weighted values.
+  std::int64_t chunk_at(std::int64_t row, std::int64_t channel, std::int64_t length) const {
+    return (row - row % per_step) * length + channel * per_step + row % per_step * chunk_channels;
   }
+
+  std::int64_t per_step;
+  std::int64_t per_kv_head;
+  std::int64_t count;
 };
 
-// One KV head's keys or values in a tile, and the query rows that share them.
-struct Pass {
-  // Each token's row is `shift` bytes past its start. The last start is repeated to fill a tile.
-  const std::byte* const* starts;
-  std::int64_t shift;
-  std::int64_t tokens;
-  std::int64_t length;  // a whole number of vectors
-  float* channels;      // [rows, length]: the queries, or the weighted values
-  std::int64_t channels_stride;
-  float* scores;  // [tokens, rows]: the dot products, or the weights
-  std::int64_t scores_stride;
-  const float* decay;  // [rows]
-
-  template <class Codec>
-  HWY_INLINE Vector load_at(std::int64_t token, std::int64_t channel) const {
-    return load<Codec>(reinterpret_cast<const typename Codec::Bits*>(starts[token] + shift) +
-                       channel);
-  }
-};
-
-#if HWY_TARGET == HWY_SCALAR
-
-HWY_INLINE void sum_each_of_four(const Vector* vectors, float* sums) {
-  for (int index = 0; index < 4; ++index) sums[index] = hn::GetLane(vectors[index]);
-}
-
-#else
-
-template <class Tag>
-HWY_INLINE void store_sum_of_quads(Tag tag, hn::Vec<Tag> quads, float* sums) {
-  if constexpr (hn::MaxLanes(Tag()) == 4) {
-    hn::StoreU(quads, tag, sums);
-  } else {
-    const hn::Half<Tag> half;
-    store_sum_of_quads(half, hn::Add(hn::LowerHalf(half, quads), hn::UpperHalf(half, quads)), sums);
-  }
-}
-
-HWY_INLINE Vector fold(Vector a, Vector b) {
-  return hn::Add(hn::InterleaveLower(floats, a, b), hn::InterleaveUpper(floats, a, b));
-}
-
-// A transposition that adds as it goes, at half the cost of four sums of lanes.
-HWY_INLINE void sum_each_of_four(const Vector* vectors, float* sums) {
-  store_sum_of_quads(floats, fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3])),
-                     sums);
-}
-
-#endif
-
-// scores[token, row] = dot(channels[row], key[token])
-template <class Codec, int Rows>
-void score_keys(const Pass& arguments, Prefetcher& prefetcher) {
-  const Pass pass = arguments;
-  Prefetcher ahead = prefetcher;
-  constexpr int tokens = stream_sums / Rows;
-  for (std::int64_t first = 0; first < pass.tokens; first += tokens) {
-    ahead.step();
-    Vector sums[stream_sums];
-#pragma GCC unroll 8
-    for (Vector& sum : sums) sum = hn::Zero(floats);
-    for (std::int64_t channel = 0; channel < pass.length; channel += lanes) {
-#pragma GCC unroll 8
-      for (int token = 0; token < tokens; ++token) {
-        const Vector key = pass.load_at<Codec>(first + token, channel);
-#pragma GCC unroll 4
-        for (int row = 0; row < Rows; ++row) {
-          const Vector query =
-              hn::Load(floats, pass.channels + row * pass.channels_stride + channel);
-          sums[token * Rows + row] = hn::MulAdd(query, key, sums[token * Rows + row]);
-        }
-      }
-    }
-    float dots[stream_sums];
-    sum_each_of_four(sums, dots);
-    sum_each_of_four(sums + 4, dots + 4);
-#pragma GCC unroll 8
-    for (int token = 0; token < tokens; ++token) {
-      std::memcpy(pass.scores + (first + token) * pass.scores_stride, dots + token * Rows,
-                  Rows * sizeof(float));
-    }
-  }
-  prefetcher = ahead;
-}
-
-template <class Codec, int Rows, int Vectors>
-HWY_INLINE void weigh_channels(const Pass& pass, std::int64_t first) {
-  Vector sums[Rows * Vectors];
-#pragma GCC unroll 8
-  for (Vector& sum : sums) sum = hn::Zero(floats);
-  for (std::int64_t token = 0; token < pass.tokens; ++token) {
-#pragma GCC unroll 8
-    for (int vector = 0; vector < Vectors; ++vector) {
-      const Vector value = pass.load_at<Codec>(token, first + vector * lanes);
-#pragma GCC unroll 4
-      for (int row = 0; row < Rows; ++row) {
-        const Vector weight = hn::Set(floats, pass.scores[token * pass.scores_stride + row]);
-        sums[row * Vectors + vector] = hn::MulAdd(weight, value, sums[row * Vectors + vector]);
-      }
-    }
-  }
-#pragma GCC unroll 8
-  for (int index = 0; index < Rows * Vectors; ++index) {
-    const int row = index / Vectors;
-    float* at = pass.channels + row * pass.channels_stride + first + index % Vectors * lanes;
-    const Vector decay = hn::Set(floats, pass.decay[row]);
-    hn::Store(hn::MulAdd(decay, hn::Load(floats, at), sums[index]), floats, at);
-  }
-}
-
-// channels[row] = decay[row] * channels[row] + sum(scores[token, row] * value[token])
-template <class Codec, int Rows>
-void weigh_values(const Pass& arguments, Prefetcher& prefetcher) {
-  const Pass pass = arguments;
-  Prefetcher ahead = prefetcher;
-  constexpr int vectors = stream_sums / Rows;
-  std::int64_t first = 0;
-  for (; first + vectors * lanes <= pass.length; first += vectors * lanes) {
-    ahead.step();
-    weigh_channels<Codec, Rows, vectors>(pass, first);
-  }
-  for (; first < pass.length; first += lanes) weigh_channels<Codec, Rows, 1>(pass, first);
-  prefetcher = ahead;
-}
-
-using PassKernel = void (*)(const Pass&, Prefetcher&);
-struct PassKernels {
-  PassKernel score;
-  PassKernel weigh;
-};
-
-template <class Codec>
-PassKernels kernels_for(std::int64_t rows) {
-  if (rows == 1) return {score_keys<Codec, 1>, weigh_values<Codec, 1>};
-  if (rows == 2) return {score_keys<Codec, 2>, weigh_values<Codec, 2>};
-  return {score_keys<Codec, 4>, weigh_values<Codec, 4>};
-}
-
-inline PassKernels kernels_for(Element element, std::int64_t rows) {
-  if (element == Element::f16) return kernels_for<F16Codec>(rows);
-  return element == Element::bf16 ? kernels_for<Bf16Codec>(rows) : kernels_for<F32Codec>(rows);
-}
-
-// Takes a task's keys, or its values, through a kernel.
+// Takes a task's keys, or its values, through a kernel. Floats with adjacent channels are read in
+// place, and anything else from a copy of one KV head at a time.
 class Stream {
  public:
-  Stream(const Cache& cache, const CachePart& part, const Task& task, std::int64_t rows_per_pass,
-         PassKernel PassKernels::*which)
+  Stream(const Cache& cache, const CachePart& part, const Task& task,
+         QuadKernel QuadKernels::*which)
       : task_(task),
-        rows_per_pass_(rows_per_pass),
-        length_(round_up(part.length, lanes)),
-        staging_(cache, part, stream_tokens),
-        in_place_(staging_.stored().contiguous() && !is_quantised(cache.element) &&
-                  length_ == part.length),
-        kernel_(kernels_for(in_place_ ? cache.element : Element::f32, rows_per_pass).*which),
-        ahead_(stream_tokens * task.kv_heads) {
-    steps_ = std::max<std::int64_t>(1, which == &PassKernels::score
-                                           ? stream_tokens * rows_per_pass / stream_sums
-                                           : length_ / lanes * rows_per_pass / stream_sums) *
-             task.kv_heads * ceil_div(task.rows, rows_per_pass);
-  }
+        rows_(task),
+        length_(round_up(part.length, chunk_channels)),
+        channels_(1, rows_.count * length_),
+        stored_(cache, part) {
+    if (!stored_.contiguous() || is_quantised(cache.element) || length_ != part.length) {
+      staging_.emplace(cache, part);
+    }
+    kernel_ = kernels_for(staging_ ? Element::f32 : cache.element, rows_.per_step).*which;
 
-  // The tile's rows, in the order in which they lie in a page.
-  Prefetcher prefetcher(const Tile& tile) {
-    const StoredRows& stored = staging_.stored();
-    const std::int64_t kv_heads = task_.kv_heads;
-    const std::int64_t tokens = stored.contiguous() ? tile.tokens : 0;
-    const bool heads_are_inner = stored.heads_are_inner();
-    const std::int64_t step = heads_are_inner ? 1 : tokens;
-    const std::int64_t kv_head_bytes = stored.kv_head_bytes();
-    for (std::int64_t token = 0; token < tokens; ++token) {
-      const std::byte* start = stored.start(tile.row(token, task_.first_kv_head));
-      const std::byte** to = &ahead_[heads_are_inner ? token * kv_heads : token];
-      for (std::int64_t kv_head = 0; kv_head < kv_heads; ++kv_head) {
-        to[kv_head * step] = start + kv_head * kv_head_bytes;
+    // The steps follow the order of memory, and go on into the next tile.
+    const std::int64_t kv_heads = staging_ ? 1 : task.kv_heads;
+    const bool heads_are_inner = stored_.heads_are_inner();
+    for (std::int64_t at = 0; at < tile_quads * kv_heads; ++at) {
+      const std::int64_t quad = heads_are_inner ? at / kv_heads : at % tile_quads;
+      const std::int64_t kv_head = heads_are_inner ? at % kv_heads : at / tile_quads;
+      for (std::int64_t row = 0; row < rows_.per_kv_head; row += rows_.per_step) {
+        steps_.push_back({static_cast<std::int32_t>(quad),
+                          static_cast<std::int32_t>(kv_head * rows_.per_kv_head + row),
+                          kv_head * stored_.kv_head_bytes()});
       }
     }
-    return {ahead_.data(), ahead_.data() + tokens * kv_heads, stored.row_bytes()};
+    steps_per_tile_ = steps_.size();
+    const std::int64_t rows_ahead = ceil_div(bytes_ahead, stored_.row_bytes());
+    const std::size_t steps_ahead = staging_ ? 0 : rows_ahead * rows_.per_kv_head / rows_.per_step;
+    for (std::size_t index = 0; index < std::min(steps_ahead, steps_per_tile_); ++index) {
+      steps_.push_back(steps_[index]);
+      steps_.back().quad += tile_quads;
+    }
   }
 
-  void run(const Tile& tile, Matrix& channels, float* scores, const Softmax& softmax,
-           Prefetcher ahead) {
-    ahead.rows_per_step = ceil_div(ahead.end - ahead.next, steps_);
-    std::array<const std::byte*, stream_tokens> starts;
-    Pass pass{.starts = starts.data(),
-              .tokens = tile.tokens,
-              .length = length_,
-              .channels_stride = channels.stride(),
-              .scores_stride = softmax.width()};
-    std::int64_t row = 0;
-    for (std::int64_t kv_head = 0; kv_head < task_.kv_heads; ++kv_head) {
-      if (!in_place_) {
-        Matrix& staged = staging_.read(tile, task_.first_kv_head + kv_head);
-        for (std::int64_t token = 0; token < stream_tokens; ++token) {
-          starts[token] = reinterpret_cast<const std::byte*>(staged[token]);
-        }
-      } else if (kv_head == 0) {
-        for (std::int64_t token = 0; token < stream_tokens; ++token) {
-          starts[token] = staging_.stored().start(
-              tile.row(std::min(token, tile.tokens - 1), task_.first_kv_head));
-        }
-      } else {
-        pass.shift += staging_.stored().kv_head_bytes();
+  // The queries, or the weighted values.
+  float* chunk(std::int64_t row, std::int64_t channel) {
+    return channels_[0] + rows_.chunk_at(row, channel, length_);
+  }
+  std::int64_t length() const { return length_; }
+
+  void run(const Tile& tile, const Tile& next, float* scores, std::int64_t width) {
+    Quad quads[2 * tile_quads];
+    Sweep sweep{.steps = std::span(steps_).first(steps_per_tile_),
+                .ahead = &steps_[steps_.size() - steps_per_tile_],
+                .quads = quads,
+                .quad_count = ceil_div(tile.tokens, quad_tokens),
+                .length = length_,
+                .channels = channels_[0],
+                .scores = scores,
+                .width = width};
+    const std::int64_t first = task_.first_kv_head;
+    if (!staging_) {
+      for (const std::int64_t half : {0, 1}) {
+        const Tile& which = half == 1 && next.tokens > 0 ? next : tile;
+        deal(which.tokens, quads + half * tile_quads,
+             [&](std::int64_t token) { return stored_.start(which.row(token, first)); });
       }
-      for (std::int64_t done = 0; done < task_.rows; done += rows_per_pass_) {
-        pass.channels = channels[row];
-        pass.scores = scores + row;
-        pass.decay = softmax.decay() + row;
-        kernel_(pass, ahead);
-        row += rows_per_pass_;
-      }
+      return kernel_(sweep);
+    }
+    for (std::int64_t kv_head = first; kv_head < first + task_.kv_heads; ++kv_head) {
+      const bool last = kv_head + 1 == first + task_.kv_heads;
+      Matrix& staged = staging_->read(tile, kv_head, last ? next : tile, last ? first : kv_head + 1);
+      deal(tile.tokens, quads,
+           [&](std::int64_t token) { return reinterpret_cast<const std::byte*>(staged[token]); });
+      kernel_(sweep);
+      sweep.channels += rows_.per_kv_head * length_;
+      sweep.scores += rows_.per_kv_head;
     }
   }
 
  private:
+  // The last token also fills the places that are left, where its weight is zero.
+  template <class Start>
+  static void deal(std::int64_t tokens, Quad* quads, Start start) {
+    const std::int64_t quad_count = ceil_div(tokens, quad_tokens);
+    for (std::int64_t quad = 0; quad < tile_quads; ++quad) {
+      for (std::int64_t member = 0; member < quad_tokens; ++member) {
+        quads[quad][member] = start(std::min(quad + member * quad_count, tokens - 1));
+      }
+    }
+  }
+
   const Task& task_;
-  std::int64_t rows_per_pass_;
+  RowGroups rows_;
   std::int64_t length_;
-  Staging staging_;
-  bool in_place_;
-  PassKernel kernel_;
-  std::int64_t steps_;
-  std::vector<const std::byte*> ahead_;
+  Matrix channels_;
+  StoredRows stored_;
+  std::optional<Staging> staging_;
+  QuadKernel kernel_;
+  std::vector<Step> steps_;
+  std::size_t steps_per_tile_;
 };
 
+inline void decay_row(Stream& values, std::int64_t row, float decay) {
+  for (std::int64_t channel = 0; channel < values.length(); channel += chunk_channels) {
+    for (float& sum : std::span<float, chunk_channels>(values.chunk(row, channel), chunk_channels)) {
+      sum *= decay;
+    }
+  }
+}
+
 inline Partial stream(const Attention& call, const Task& task) {
-  // Each KV head's last row is repeated, to fill its last pass.
-  const std::int64_t rows_per_pass = task.rows <= 2 ? task.rows : 4;
-  const std::int64_t padded_rows = round_up(task.rows, rows_per_pass);
   const Cache& cache = call.cache;
-  std::vector<QueryRow> rows(task.kv_heads * padded_rows);
-  Matrix queries(std::ssize(rows), cache.key.length);
-  for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-    rows[row] = task.row(call, row / padded_rows, std::min(row % padded_rows, task.rows - 1));
-    widen_query(call, rows[row], queries[row]);
+  const RowGroups groups(task);
+  Stream keys(cache, cache.key, task, &QuadKernels::score);
+  Stream values(cache, cache.value, task, &QuadKernels::weigh);
+  Matrix whole_row(1, std::max(keys.length(), values.length()));
+
+  // Each KV head's last row is repeated, to fill its last step.
+  std::vector<QueryRow> rows(groups.count);
+  for (std::int64_t row = 0; row < groups.count; ++row) {
+    rows[row] =
+        task.row(call, row / groups.per_kv_head, std::min(row % groups.per_kv_head, task.rows - 1));
+    widen_query(call, rows[row], whole_row[0]);
+    for (std::int64_t channel = 0; channel < keys.length(); channel += chunk_channels) {
+      std::copy_n(whole_row[0] + channel, chunk_channels, keys.chunk(row, channel));
+    }
   }
 
   Softmax softmax(call, rows);
-  Matrix scores(1, stream_tokens * softmax.width());
-  Matrix weighted(std::ssize(rows), cache.value.length);
-  Stream keys(cache, cache.key, task, rows_per_pass, &PassKernels::score);
-  Stream values(cache, cache.value, task, rows_per_pass, &PassKernels::weigh);
-  Tile tile(call, task.sequence, task.first_token, task.end_token, stream_tokens);
+  const std::int64_t width = softmax.width();
+  Matrix scores(1, most_tile_tokens * width);
+  Tile tile(call, task.sequence, task.first_token, task.end_token);
   while (tile.tokens > 0) {
-    const Tile next(call, task.sequence, tile.end_token(), task.end_token, stream_tokens);
-    keys.run(tile, queries, scores[0], softmax, values.prefetcher(tile));
+    const Tile next(call, task.sequence, tile.end_token(), task.end_token);
+    keys.run(tile, next, scores[0], width);
     softmax.absorb(scores[0], tile.first_token, tile.tokens);
-    values.run(tile, weighted, scores[0], softmax, keys.prefetcher(next));
+    std::fill(scores[0] + tile.tokens * width, scores[0] + most_tile_tokens * width, 0.0F);
+    for (std::int64_t row = 0; row < groups.count; ++row) {
+      if (softmax.decay()[row] != 1) decay_row(values, row, softmax.decay()[row]);
+    }
+    values.run(tile, next, scores[0], width);
     tile = next;
   }
 
   Partial partial;
-  for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-    if (row % padded_rows < task.rows) softmax.add_row_to(partial, row, weighted[row], 1);
+  for (std::int64_t row = 0; row < groups.count; ++row) {
+    if (row % groups.per_kv_head >= task.rows) continue;
+    for (std::int64_t channel = 0; channel < values.length(); channel += chunk_channels) {
+      std::copy_n(values.chunk(row, channel), chunk_channels, whole_row[0] + channel);
+    }
+    softmax.add_row_to(partial, row, whole_row[0], 1);
   }
   return partial;
 }

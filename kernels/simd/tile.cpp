@@ -37,9 +37,8 @@ Matrix::Matrix(std::int64_t rows, std::int64_t columns) {
   lines_.resize(rows * lines);
 }
 
-Tile::Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std::int64_t end,
-           std::int64_t most)
-    : first_token(first), tokens(std::min(end - first, most - first % most)) {
+Tile::Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std::int64_t end)
+    : first_token(first), tokens(std::min(end - first, most_tile_tokens - first % most_tile_tokens)) {
   std::int64_t column = sequence * call.table_width + first / call.cache.block_size;
   std::int32_t slot = static_cast<std::int32_t>(first % call.cache.block_size);
   for (std::int64_t token = 0; token < tokens; ++token) {

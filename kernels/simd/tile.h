@@ -37,9 +37,8 @@ class Matrix {
 };
 
 struct Tile {
-  // Tokens from `first`, up to `end` or else the next multiple of `most`. Empty if first is end.
-  Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std::int64_t end,
-       std::int64_t most);
+  // Tokens from `first`, up to `end` or else the next whole number of tiles. Empty if first is end.
+  Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std::int64_t end);
 
   CacheRow row(std::int64_t token, std::int64_t kv_head) const {
     return {blocks[token], slots[token], kv_head};
@@ -67,6 +66,11 @@ class StoredRows {
   const std::byte* start(CacheRow row) const {
     return static_cast<const std::byte*>(part_.data) +
            part_.address.row(row.block, row.slot, row.kv_head) * element_bytes_;
+  }
+  [[gnu::always_inline]] void prefetch(CacheRow row) const {
+    for (std::int64_t byte = 0; contiguous_ && byte < row_bytes(); byte += cache_line_bytes) {
+      __builtin_prefetch(start(row) + byte);
+    }
   }
   // The row with its channels adjacent: in place, or else in a copy that lasts until the next call.
   const std::byte* channels(CacheRow row) { return contiguous_ ? start(row) : gather(start(row)); }

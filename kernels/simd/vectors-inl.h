@@ -99,17 +99,17 @@ inline void widen_query(const Attention& call, QueryRow row, float* to) {
 // Copies one KV head's keys or values out of any layout, as float32 with their scales applied.
 class Staging {
  public:
-  Staging(const Cache& cache, const CachePart& part, std::int64_t most_tokens)
+  Staging(const Cache& cache, const CachePart& part)
       : part_(part),
         stored_(cache, part),
         widen_(widener_of(cache.element)),
-        rows_(most_tokens, part.length) {}
+        rows_(most_tile_tokens, part.length) {}
 
-  const StoredRows& stored() const { return stored_; }
-
-  // [tile.tokens, length]
-  Matrix& read(const Tile& tile, std::int64_t kv_head) {
+  // [tile.tokens, length]. Meanwhile it asks for the memory of the next call.
+  Matrix& read(const Tile& tile, std::int64_t kv_head, const Tile& next,
+               std::int64_t next_kv_head) {
     for (std::int64_t token = 0; token < tile.tokens; ++token) {
+      if (token < next.tokens) stored_.prefetch(next.row(token, next_kv_head));
       const CacheRow row = tile.row(token, kv_head);
       widen_(stored_.channels(row), part_.length, part_.scales.of(row), rows_[token]);
     }
