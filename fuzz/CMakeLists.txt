@@ -15,3 +15,5 @@ foreach(format any_format gguf irpa json mlir safetensors)
   kvcontract_fuzzer(${format} SOURCES reader_entry.cpp LIBRARIES kvcontract_fuzz)
   target_compile_definitions(${format}_fuzzer PRIVATE KVCONTRACT_FORMAT="${format}")
 endforeach()
+
+include(kernel_fuzzers.cmake)

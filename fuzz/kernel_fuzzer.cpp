@@ -1,0 +1,129 @@
+// An input is a case's replay text, so a corpus can be read, and a crash file is a replay file.
+// A custom mutator changes cases rather than bytes.
+#include "fuzz/kernel_fuzzer.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+
+#include "core/error.h"
+#include "properties/replay.h"
+#include "properties/search.h"
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
+extern const char* const kvcontract_fuzzed_operation;
+
+namespace kvcontract {
+namespace {
+
+struct FuzzTarget : FuzzedKernels {
+  std::vector<Topic> topics;
+};
+
+const FuzzTarget& fuzz_target() {
+  static const FuzzTarget target = [] {
+    FuzzTarget made{fuzzed_kernels()};
+    made.space.fix("operation", {kvcontract_fuzzed_operation});
+    std::erase_if(made.implementations,
+                  [&](const Implementation& each) { return topics_of(made.space, each).empty(); });
+    if (made.implementations.empty()) {
+      std::cerr << "no kernel provides " << kvcontract_fuzzed_operation << '\n';
+      std::exit(2);
+    }
+    made.topics = topics_of(made.space, made.implementations[0]);
+    return made;
+  }();
+  return target;
+}
+
+bool is_wanted(const Case& test) {
+  const Space& space = fuzz_target().space;
+  // Sanitizers and coverage make a case ten times as slow.
+  if (!why_malformed(test).empty() || work_of(test) > 16 * space.usual_work) return false;
+  return keeps_to(space, test) && why_unrunnable(test, space.layouts).empty();
+}
+
+std::optional<Case> case_in(const std::uint8_t* data, std::size_t size) {
+  try {
+    const Case test = parse_replay({reinterpret_cast<const char*>(data), size}, {});
+    if (is_wanted(test)) return test;
+  } catch (const InputError&) {  // an empty corpus starts with inputs that are no cases
+  }
+  return std::nullopt;
+}
+
+std::int64_t nudged(std::int64_t number, Choices& choices) {
+  constexpr std::int64_t most = 1 << 16;
+  if (choices.one_in(3)) return choices.between(0, 2 * number + 2);
+  // libFuzzer's own mutations know the constants that the kernel compares its sizes with.
+  for (int attempt = choices.one_in(2) ? 16 : 0; attempt > 0; --attempt) {
+    std::int64_t other = number;
+    LLVMFuzzerMutate(reinterpret_cast<std::uint8_t*>(&other), sizeof other, sizeof other);
+    if (other != number && other >= 0 && other <= most) return other;
+  }
+  return number == 0 ? 1 : number + choices.one_of({-1, 1});
+}
+
+// Changes one thing in `test`: a size to a near one, or any field to what `donor` has.
+Case changed(Case test, const Case& donor, Choices& choices) {
+  constexpr std::int64_t Case::*sizes[] = {
+      &Case::query_heads, &Case::kv_heads, &Case::key_length, &Case::value_length,
+      &Case::block_size,  &Case::window,   &Case::amount};
+  Sequence& sequence = test.sequences[choices.below(test.sequences.size())];
+  std::int64_t& size = choices.one_in(3)
+                           ? (choices.one_in(3) ? sequence.query_len : sequence.seq_len)
+                           : test.*choices.among(sizes);
+  if (choices.one_in(12)) {
+    test.sequences.push_back(donor.sequences[0]);
+  } else if (choices.one_in(3)) {
+    const Field field = choices.among(case_fields());
+    field.set(test, field.get(donor));
+  } else {
+    size = nudged(size, choices);
+  }
+  test.block_size = std::max<std::int64_t>(test.block_size, 1);
+  test.num_blocks = std::max(test.num_blocks, test.pages_needed());
+  return test;
+}
+
+std::optional<Case> mutated(const std::optional<Case>& parent, Choices& choices) {
+  const FuzzTarget& target = fuzz_target();
+  std::optional<Case> donor = draw_case(target.space, choices.among(target.topics), choices).test;
+  if (!parent || !donor || choices.one_in(8)) return donor;
+  std::set<Feature> allowed = target.space.features;
+  allowed.merge(features_of(*donor));
+  for (int attempt = 0; attempt < 16; ++attempt) {
+    const Case child = changed(*parent, *donor, choices);
+    if (child == *parent || !is_wanted(child)) continue;
+    const std::set<Feature> used = features_of(child);
+    if (std::includes(allowed.begin(), allowed.end(), used.begin(), used.end())) return child;
+  }
+  return donor;
+}
+
+}  // namespace
+}  // namespace kvcontract
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t max_size, unsigned int seed) {
+  using namespace kvcontract;
+  SeededChoices choices(seed, 0);
+  const std::optional<Case> child = mutated(case_in(data, size), choices);
+  const std::string text = child ? replay_text(*child) + '\n' : "";
+  if (text.empty() || text.size() > max_size) return size;
+  std::copy(text.begin(), text.end(), data);
+  return text.size();
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace kvcontract;
+  const std::optional<Case> test = case_in(data, size);
+  if (!test) return 0;
+  for (const Implementation& each : fuzz_target().implementations) {
+    const Outcome outcome = check_case(each, *test, fuzz_target().space.layouts);
+    if (!outcome.violated()) continue;
+    std::cerr << each.name << ": " << to_string({*test, outcome}) << '\n';
+    std::abort();
+  }
+  return 0;
+}
