@@ -2,6 +2,7 @@
 
 Usage: scripts/bench kernels [GOOGLE BENCHMARK OPTION...]
 Every time is the fastest of its repetitions, which are interleaved with those of the others.
+One thread is timed by its CPU clock, which other processes disturb less, and two by the wall clock.
 """
 
 import importlib.util
@@ -42,19 +43,20 @@ def time_ours(options: list[str]) -> dict[str, float]:
             sys.exit(f"{run['name']}: {run['error_message']}")
         if run["run_type"] == "iteration":
             name = run["name"].split("/")[0]
-            times[name] = min(run["real_time"], times.get(name, math.inf))
+            clock = "real_time" if name.endswith("-threads") else "cpu_time"
+            times[name] = min(run[clock], times.get(name, math.inf))
     return times
 
 
-def fastest(runs: Runs, rounds: int) -> tuple[float, str]:
+def fastest(runs: Runs, rounds: int, clock: Callable[[], float]) -> tuple[float, str]:
     """The milliseconds and name of the fastest way. Ways that prove far slower are dropped."""
     times = dict.fromkeys(runs, math.inf)
     for done in range(rounds):
         for name, run in runs.items():
             if done < 2 or times[name] < 3 * min(times.values()):
-                start = time.perf_counter()
+                start = clock()
                 run()
-                times[name] = min(times[name], (time.perf_counter() - start) * 1000)
+                times[name] = min(times[name], (clock() - start) * 1000)
     return min((milliseconds, name) for name, milliseconds in times.items())
 
 
@@ -119,7 +121,8 @@ def compare_with_torch(times: dict[str, float]) -> None:
             name = operation + suffix
             if name in times:
                 torch.set_num_threads(threads)
-                theirs, how = fastest(prepare(torch), rounds)
+                clock = time.process_time if threads == 1 else time.perf_counter
+                theirs, how = fastest(prepare(torch), rounds, clock)
                 compare(name, times[name], baseline, theirs, f"({how})")
 
 

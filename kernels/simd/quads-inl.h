@@ -1,5 +1,5 @@
-// The inner loops of decode. They take a quad of four tokens at a time, and load each vector of K or
-// V once for up to four query rows.
+// The inner loops of decode. They take a quad of four tokens at a time, and load each vector of K
+// or V once for up to four query rows.
 #if defined(KVCONTRACT_SIMD_QUADS) == defined(HWY_TARGET_TOGGLE)
 #ifdef KVCONTRACT_SIMD_QUADS
 #undef KVCONTRACT_SIMD_QUADS
@@ -106,7 +106,8 @@ HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
 
 // The dot products of some of a quad's tokens, with as many sums as registers can hold.
 template <class Codec, int Rows, int Tokens>
-HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec>& keys, int first) {
+HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec>& keys,
+                             int first) {
   Vector sums[Tokens * Rows];
 #pragma GCC unroll 8
   for (Vector& sum : sums) sum = hn::Zero(floats);
@@ -134,7 +135,8 @@ HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec
   }
   float dots[Tokens * Rows];
 #pragma GCC unroll 2
-  for (int index = 0; index < Tokens * Rows; index += 4) sum_each_of_four(sums + index, dots + index);
+  for (int index = 0; index < Tokens * Rows; index += 4)
+    sum_each_of_four(sums + index, dots + index);
 #pragma GCC unroll 4
   for (std::int64_t token = 0; token < Tokens; ++token) {
     std::memcpy(sweep.scores_of(step, first + token), dots + token * Rows, Rows * sizeof(float));
@@ -171,11 +173,15 @@ void weigh_values(const Sweep& arguments) {
     for (int token = 0; token < quad_tokens; ++token) {
       std::memcpy(weights[token], sweep.scores_of(step, token), sizeof weights[token]);
     }
+    // Broadcast from here as needed: sixteen of them, kept as vectors, would spill.
+    asm("" : "+m"(weights));
 
     float* chunk = sweep.channels + step.first_row * sweep.length;
     for (std::int64_t channel = 0; channel < sweep.length; channel += chunk_channels) {
       for (std::int64_t within = 0; within < chunk_channels; within += vectors * lanes) {
-        const auto offset = [&](int at) { return at / vectors * chunk_channels + within + at % vectors * lanes; };
+        const auto offset = [&](int at) {
+          return at / vectors * chunk_channels + within + at % vectors * lanes;
+        };
         Vector sums[Rows * vectors];
 #pragma GCC unroll 8
         for (int at = 0; at < Rows * vectors; ++at) sums[at] = hn::Load(floats, chunk + offset(at));
