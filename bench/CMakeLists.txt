@@ -14,3 +14,7 @@ target_link_libraries(fuzz_bench PRIVATE kvcontract_properties fmt::fmt)
 add_executable(check_inputs check_inputs.cpp)
 target_link_libraries(check_inputs PRIVATE kvcontract_testing fmt::fmt)
 target_compile_options(check_inputs PRIVATE -O0)
+
+add_executable(cuda_bench cuda.cpp)
+target_include_directories(cuda_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(cuda_bench PRIVATE kvcontract_kernels benchmark::benchmark)

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 
@@ -76,6 +77,11 @@ void expect_to_hold(const Implementation& implementation, const std::vector<Case
   }
 }
 
+[[noreturn]] void exit_with(const Outcome& outcome) {
+  std::fputs(outcome.violated() ? "violated" : "not caught", stderr);
+  std::_Exit(1);
+}
+
 TEST(CudaOnHost, HoldsWithEveryFeature) {
   EXPECT_EQ(faults_in(emulated(), space_with_every_feature(), cuda_cases(200)), "");
 }
@@ -105,7 +111,8 @@ TEST(CudaOnHost, CatchesEveryMissingBarrierAndWrongShuffle) {
     EXPECT_GE(sound->sites().size(), 6U);
     for (const std::string& site : sound->sites()) {
       const Implementation broken = emulated({.multiprocessors = 1, .planted_fault = site});
-      EXPECT_TRUE(check_case(broken, test).violated()) << site;
+      // In a child, as a race may lead to a stray read that AddressSanitizer reports first.
+      EXPECT_DEATH(exit_with(check_case(broken, test)), "violated|heap-buffer-overflow") << site;
     }
   }
 }

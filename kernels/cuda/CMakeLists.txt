@@ -8,9 +8,8 @@ endif()
 
 if(KVCONTRACT_TESTS)
   add_library(kvcontract_cuda_emulator STATIC emulator.cpp fiber.cpp)
-  target_link_libraries(kvcontract_cuda_emulator PUBLIC kvcontract_kernels PRIVATE fmt::fmt)
-  # A fortified longjmp refuses to change stacks.
-  target_compile_options(kvcontract_cuda_emulator PRIVATE -U_FORTIFY_SOURCE)
+  target_link_libraries(kvcontract_cuda_emulator PUBLIC kvcontract_kernels
+                                                 PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 
   target_sources(kernels_test PRIVATE emulator_test.cpp job_test.cpp plan_test.cpp)
   target_link_libraries(kernels_test PRIVATE kvcontract_cuda_emulator)

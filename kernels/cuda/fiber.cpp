@@ -2,6 +2,7 @@
 // starts the fiber, and jumps do the rest.
 #include "kernels/cuda/fiber.h"
 
+#include <dlfcn.h>
 #include <sanitizer/common_interface_defs.h>
 #include <ucontext.h>
 
@@ -13,6 +14,10 @@ namespace kvcontract::cuda {
 namespace {
 
 constexpr std::size_t fiber_stack_bytes = std::size_t{1} << 17;
+
+// The C library's own. A fortified siglongjmp refuses to change stacks, and AddressSanitizer's
+// clears the guards of a whole stack each time, which is slow and hides faults.
+const auto plain_jump = reinterpret_cast<void (*)(sigjmp_buf, int)>(dlsym(RTLD_NEXT, "siglongjmp"));
 
 thread_local Fiber* starting_fiber = nullptr;
 
@@ -40,7 +45,7 @@ void Fiber::resume() {
   void* frames = nullptr;
   if (sigsetjmp(outside_, 0) != 0) return after_switch(frames, nullptr, nullptr);
   before_switch(&frames, stack_.get(), fiber_stack_bytes);
-  if (started_) siglongjmp(inside_, 1);
+  if (started_) plain_jump(inside_, 1);
 
   started_ = true;
   starting_fiber = this;
@@ -57,7 +62,7 @@ void Fiber::suspend() {
   void* frames = nullptr;
   if (sigsetjmp(inside_, 0) != 0) return after_switch(frames, &outer_stack_, &outer_stack_bytes_);
   before_switch(&frames, outer_stack_, outer_stack_bytes_);
-  siglongjmp(outside_, 1);
+  plain_jump(outside_, 1);
 }
 
 }  // namespace kvcontract::cuda

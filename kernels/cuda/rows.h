@@ -30,8 +30,10 @@ KVCONTRACT_DEVICE CacheRow locate(const Attention& call, const Task& task, int s
   const auto token = static_cast<unsigned>(task.first_token + std::min(step, task.tokens - 1));
   const auto block_size =
       static_cast<unsigned>(std::min<std::int64_t>(call.cache.block_size, INT_MAX));
-  return {call.block_table[task.tile.sequence * call.table_width + token / block_size],
-          token % block_size, task.tile.kv_head};
+  // Extending its sign would make the warp wait for this load here, and not where it is used.
+  const auto block = static_cast<unsigned>(
+      call.block_table[task.tile.sequence * call.table_width + token / block_size]);
+  return {block, token % block_size, task.tile.kv_head};
 }
 
 KVCONTRACT_DEVICE float capped(const Attention& call, float score) {
