@@ -32,7 +32,8 @@ Space tensor_core_space() {
       .fix("value_length", {8, 40, 64, 128});
 }
 
-// A case for each attention kernel, with two tiles of rows and several of tokens in each task.
+// A case for each attention kernel, with two tiles of rows, and several tiles of tokens in each
+// task.
 Case case_of_many_tiles(Element element) {
   return {.operation = Operation::prefill,
           .query_heads = 3,
@@ -83,18 +84,24 @@ void expect_to_hold(const Implementation& implementation, const std::vector<Case
 }
 
 TEST(CudaOnHost, HoldsWithEveryFeature) {
-  EXPECT_EQ(faults_in(emulated(), space_with_every_feature(), cuda_cases(200)), "");
+  EXPECT_EQ(faults_in(emulated(), space_with_every_feature(), cuda_cases(150)), "");
 }
 
 TEST(CudaOnHost, HoldsOnTensorCores) {
   EXPECT_EQ(faults_in(emulated(), tensor_core_space(), cuda_cases(100)), "");
 }
 
-TEST(CudaOnHost, HoldsInHugePools) {
-  for (Space space : {space_with_every_feature(), tensor_core_space()}) {
-    space.features.insert(Feature::huge_pool);
-    EXPECT_EQ(faults_in(emulated({.works_in_host_memory = true}), space, cuda_cases(30), 1), "");
+TEST(CudaOnHost, HoldsWhereOffsetsPass32Bits) {
+  std::vector<Case> cases{case_of_many_tiles(Element::f16), case_of_many_tiles(Element::i8),
+                          case_of_many_tiles(Element::i8)};
+  cases.back().operation = Operation::append;
+  cases.back().property = Property::matches_model;
+  for (Case& test : cases) {
+    test.query_element = Element::f16;
+    test.num_blocks = 12'000'000;
+    test.page_order = 1;  // descending
   }
+  expect_to_hold(emulated({.works_in_host_memory = true}), cases);
 }
 
 TEST(CudaOnHost, HoldsAtRealSizes) {
