@@ -1,5 +1,6 @@
 #include "core/model.h"
 
+#include <algorithm>
 #include <array>
 
 namespace kvcontract {
@@ -26,6 +27,11 @@ bool stores_cache(LayerKind kind) {
 }
 
 bool attends(LayerKind kind) { return kind != LayerKind::recurrent && kind != LayerKind::none; }
+
+bool Model::has_cache() const {
+  return std::any_of(layers.begin(), layers.end(),
+                     [](const Layer& layer) { return layer.cache.has_value(); });
+}
 
 std::optional<Value> common_value(const std::vector<Value>& by_layer) {
   Value common = Value::null();

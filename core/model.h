@@ -50,6 +50,8 @@ struct Model {
   std::vector<Layer> layers;
   // For each quantity that the model has, its value at every layer: null where it does not apply.
   std::map<std::string, std::vector<Value>, std::less<>> hparams;
+
+  bool has_cache() const;
 };
 
 // The value that all layers share, leaving out nulls, or empty if they differ.

@@ -1,8 +1,25 @@
 #include "core/report.h"
 
 #include <algorithm>
+#include <array>
 
 namespace kvcontract {
+
+std::string_view to_string(Verdict verdict) {
+  return std::array{"pass", "fail", "unchecked"}[static_cast<std::size_t>(verdict)];
+}
+
+std::string_view to_string(Severity severity) {
+  return std::array{"error", "warning", "note"}[static_cast<std::size_t>(severity)];
+}
+
+std::string_view to_string(Confidence confidence) {
+  return std::array{"certain", "likely", "possible"}[static_cast<std::size_t>(confidence)];
+}
+
+std::string_view to_string(Unchecked::Kind kind) {
+  return std::array{"skipped", "open", "blocking"}[static_cast<std::size_t>(kind)];
+}
 
 Unchecked blocked_by(const InputError& error) {
   const Origin& origin = error.origin();

@@ -17,6 +17,7 @@ enum class Verdict { pass, fail, unchecked };
 struct Compared {
   std::string rule;
   std::string subject;
+  bool is_choice = false;  // the subject lists the rule's alternatives that hold, such as back ends
 
   bool operator==(const Compared&) const = default;
 };
@@ -32,6 +33,12 @@ struct Unchecked {
   std::string reason;
   std::optional<Origin> origin;
 };
+
+// As JSON spells them.
+std::string_view to_string(Verdict verdict);
+std::string_view to_string(Severity severity);
+std::string_view to_string(Confidence confidence);
+std::string_view to_string(Unchecked::Kind kind);
 
 Unchecked blocked_by(const InputError& error);
 

@@ -30,6 +30,18 @@ std::size_t printable_length(std::string_view bytes) {
   return point < smallest[length] || point > 0x10FFFF || surrogate || reorders ? 0 : length;
 }
 
+std::string spelled_out(std::string_view bytes, bool keep_ascii) {
+  std::string text;
+  while (!bytes.empty()) {
+    const auto lead = static_cast<unsigned char>(bytes[0]);
+    const std::size_t length = keep_ascii && lead < 0x7F ? 1 : printable_length(bytes);
+    if (length == 0) text += fmt::format("\\x{:02x}", lead);
+    text += bytes.substr(0, length);
+    bytes.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return text;
+}
+
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -50,16 +62,8 @@ std::int64_t code_point_count(std::string_view utf8) {
   return std::count_if(utf8.begin(), utf8.end(), [](char c) { return !continues_code_point(c); });
 }
 
-std::string printable(std::string_view bytes) {
-  std::string text;
-  while (!bytes.empty()) {
-    const std::size_t length = printable_length(bytes);
-    if (length == 0) text += fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[0]));
-    text += bytes.substr(0, length);
-    bytes.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-  return text;
-}
+std::string printable(std::string_view bytes) { return spelled_out(bytes, false); }
+std::string valid_utf8(std::string_view bytes) { return spelled_out(bytes, true); }
 
 std::optional<std::int64_t> parse_integer(std::string_view text) {
   std::int64_t number = 0;

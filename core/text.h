@@ -16,6 +16,9 @@ std::int64_t code_point_count(std::string_view utf8);
 // Valid UTF-8 that cannot move a cursor or reorder a line: other bytes are spelled "\x1b".
 std::string printable(std::string_view bytes);
 
+// The same, but ASCII is left alone, for a format that escapes its controls itself.
+std::string valid_utf8(std::string_view bytes);
+
 // The whole text as a decimal integer.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 

@@ -1,0 +1,12 @@
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+
+file(GLOB_RECURSE built_in CONFIGURE_DEPENDS models/*.toml runtimes/*.toml)
+kvcontract_embed(built_in_contracts.cpp built_in_contracts ${built_in})
+
+kvcontract_layer(contracts
+  SOURCES addressing.cpp axes.cpp built_in_contracts.cpp contract.cpp contract_reader.cpp
+          evaluation.cpp expression.cpp family_scope.cpp functions.cpp library.cpp names.cpp
+          recognition.cpp runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp table.cpp tokens.cpp
+          toml.cpp
+  USES core readers)
+target_include_directories(kvcontract_contracts SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

@@ -1,0 +1,30 @@
+#include "contracts/contract.h"
+
+#include <algorithm>
+
+#include "core/quantity.h"
+
+namespace kvcontract {
+namespace {
+
+template <class Item>
+const Item* find_named(const std::vector<Item>& items, std::string_view name) {
+  const auto found =
+      std::find_if(items.begin(), items.end(), [&](const Item& item) { return item.name == name; });
+  return found == items.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+bool Contract::is_quantity(std::string_view quantity) const {
+  return find_quantity(quantity) != nullptr || quantities.contains(quantity);
+}
+
+const Tensor* Contract::find_tensor(std::string_view tensor) const {
+  const Tensor* found = find_named(tensors, tensor);
+  return found != nullptr ? found : find_named(operands, tensor);
+}
+
+const FileKind* Contract::find_file(std::string_view file) const { return find_named(files, file); }
+
+}  // namespace kvcontract

@@ -1,0 +1,158 @@
+// A model family, or one release of a runtime, with all that it extends merged in.
+// docs/contracts.md describes the files that these come from.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "contracts/axes.h"
+#include "contracts/expression.h"
+#include "core/finding.h"
+
+namespace kvcontract {
+
+template <class Item>
+using ByName = std::map<std::string, Item, std::less<>>;
+
+// A quantity that the contract adds to the shared ones, or says more about.
+struct DeclaredQuantity {
+  std::string about;
+  Value::List values;  // those worth proposing; for an added quantity, the only ones allowed
+};
+
+struct Axis {
+  std::optional<Expression> size;  // empty for an axis that may have any size
+  std::string unit;
+  std::string role;     // which axis of a cache it is to the kernels
+  bool padded = false;  // a stored weight may be longer
+};
+
+struct Tensor {
+  std::string name;
+  std::vector<Form> forms;   // the first whose condition holds; with none, it does not exist
+  std::vector<Form> orders;  // in memory, where that is not the order of the shape
+  std::optional<Expression> dtype;
+  std::optional<Expression> bytes;
+  std::string noun;  // "cache pages", for messages
+};
+
+// How a quantised matrix is stored. Its expressions see `stored.shape` and `stored.dtype`.
+struct Packing {
+  std::string name;
+  std::string suffix;
+  std::optional<Expression> when;
+  Expression unpacked;  // the matrix's shape, or a list of just its element count
+};
+
+// What the user is told when something is broken.
+struct Advice {
+  Severity severity = Severity::error;
+  Template message;
+  Template asserted;  // what the runtime says, if it checks; empty if it merely relies on it
+  Template fix;
+  std::string about;
+  std::string source;
+};
+
+struct Rule {
+  std::string id;
+  std::optional<Expression> when;
+  // One of these must hold. A plain rule has one, with no name.
+  std::vector<std::pair<std::string, Expression>> alternatives;
+  std::vector<std::string> blames;  // if empty, the quantities that it read
+  // It checks a key that is computed from others, and so must follow when one of those is mended.
+  bool derived = false;
+  Advice advice;
+};
+
+// A file that the contract recognises. Its expressions see the file's keys as `.key`.
+struct FileKind {
+  std::string name;
+  std::string format;
+  Expression match;
+  std::optional<Expression> release;
+  ByName<Expression> reads;  // the value that the runtime takes for each quantity
+  // It shows what was built, so its reads only fill in what nothing else states.
+  bool observed = false;
+  bool holds_flags = false;  // its keys are flags, which those of the command line beat
+};
+
+// A flag of the runtime's own command line, or one of its environment variables.
+struct Flag {
+  enum class Takes { value, nothing, json, assignment };
+  std::string name;
+  std::vector<std::string> aliases;
+  Takes takes = Takes::value;
+  bool overrides_model = false;  // its keys replace those of the model's file
+};
+
+// "cache for rank if paged"
+struct OperandUse {
+  std::string tensor;
+  std::string index;  // it is repeated for each value of this, if there is one
+  std::optional<Expression> when;
+};
+
+// The functions named `prefix` and then each value of `each`, with `quantity` set to that value.
+struct EntryPoint {
+  std::string prefix;
+  std::string quantity;
+  Expression each;
+  std::vector<OperandUse> arguments;
+  std::vector<OperandUse> results;
+};
+
+// The axis that an operation is meant to act on, beside what the runtime's code does.
+struct OperationTarget {
+  std::string tensor;
+  std::string axis;
+  std::int64_t position = 0;
+  std::optional<std::int64_t> rank;  // how many axes the code indexes
+};
+
+struct CacheOperation {
+  std::string name;
+  std::optional<Expression> when;
+  std::vector<OperationTarget> targets;
+  Advice advice;
+};
+
+// Lists keep the order of the files.
+struct Contract {
+  std::string name;
+  std::string release;
+  std::string about;
+
+  ByName<Expression> definitions;  // a runtime's quantities have their defaults here
+  ByName<Expression> indices;
+  ByName<DeclaredQuantity> quantities;
+  ByName<Axis> axes;
+  std::vector<Rule> rules;
+  std::vector<FileKind> files;
+
+  std::vector<std::string> layer_prefixes;
+  std::vector<Tensor> layer_weights;  // named from within a layer
+  std::vector<Tensor> outer_weights;  // named from the layers' parent
+  std::vector<Packing> packings;
+
+  // Of a runtime.
+  std::vector<Tensor> tensors;
+  std::vector<Tensor> operands;
+  std::vector<EntryPoint> entry_points;
+  std::vector<CacheOperation> operations;
+  std::vector<Flag> flags;
+
+  // Of a family.
+  Value::Map defaults;                // for keys that a file omits
+  std::optional<Expression> section;  // where in the file its keys are
+  std::optional<Expression> wraps;    // the section that holds a model of another family
+  std::string inner_family;           // that model's family, if it names none
+
+  bool is_quantity(std::string_view quantity) const;
+  const Tensor* find_tensor(std::string_view tensor) const;  // an operand too
+  const FileKind* find_file(std::string_view file) const;
+};
+
+}  // namespace kvcontract

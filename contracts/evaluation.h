@@ -1,0 +1,116 @@
+// What all the scopes of one deployment share: the values of indices, the trace of what is read,
+// and the keys that are pretended to have other values.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/value.h"
+
+namespace kvcontract {
+
+// A member of a map or list in the user's input. It may be absent.
+struct Key {
+  Value container;
+  Value member;
+
+  const Value& stated() const;
+  bool is_written() const;  // by the user, and not absent or a default
+  Origin origin() const;    // without a place in the file, unless it is written
+  bool operator==(const Key& other) const;
+};
+
+struct Patch {
+  Key key;
+  Value value;
+};
+
+// What a result depends on.
+struct Trace {
+  std::vector<Key> keys;
+  std::vector<std::pair<std::string, Value>> quantities;  // not those that they were derived from
+  std::vector<std::string> indices;
+
+  void add_key(const Key& key);
+  void add_quantity(std::string_view name, const Value& value);
+  void add_index(std::string_view name);
+  void add(const Trace& other);
+  bool has_quantity(std::string_view name) const;
+};
+
+class Evaluation {
+ public:
+  using Ranges = std::function<Value(std::string_view index)>;
+
+  explicit Evaluation(std::vector<Patch> patches = {}) : patches_(std::move(patches)) {}
+  Evaluation(const Evaluation&) = delete;
+  Evaluation& operator=(const Evaluation&) = delete;
+
+  // `container[member]`, traced and patched.
+  Value read(const Value& container, const Value& member);
+
+  // Calls `visit` once for each combination of the indices that it turns out to use. An index whose
+  // range is unknown or empty has one value, which is unknown.
+  void for_each_case(const Ranges& ranges, const std::function<void()>& visit);
+
+  // Empty if the index is not bound, and no for_each_case is under way to choose its value.
+  std::optional<Value> use_index(std::string_view name);
+  // Null if it has not been bound or chosen.
+  const Value* current_index(std::string_view name) const;
+  // The values of all those that have.
+  Value::Map current_case() const;
+
+  // Where reads are being recorded.
+  Trace& trace() { return *trace_; }
+
+  // Counts work, and returns false once a contract has had more than any sound one needs.
+  bool spend(std::int64_t steps) { return (steps_left_ -= steps) > 0; }
+
+  // While it lives, reads are recorded in it and nowhere else.
+  class Tracer : public Trace {
+   public:
+    explicit Tracer(Evaluation& evaluation)
+        : evaluation_(evaluation), outer_(std::exchange(evaluation.trace_, this)) {}
+    Tracer(const Tracer&) = delete;
+    Tracer& operator=(const Tracer&) = delete;
+    ~Tracer() { evaluation_.trace_ = outer_; }
+
+   private:
+    Evaluation& evaluation_;
+    Trace* outer_;
+  };
+
+  // While it lives, the index has this value, and its use is no dependence of the result.
+  class Bound {
+   public:
+    Bound(Evaluation& evaluation, std::string_view index, const Value& value);
+    Bound(const Bound&) = delete;
+    Bound& operator=(const Bound&) = delete;
+    ~Bound();
+
+   private:
+    Evaluation& evaluation_;
+    bool was_traced_;
+  };
+
+ private:
+  struct Choice {
+    std::string index;
+    Value range;  // a list that is not empty
+    std::size_t position = 0;
+  };
+
+  std::vector<Patch> patches_;
+  Trace untraced_;
+  Trace* trace_ = &untraced_;
+  std::vector<std::pair<std::string, Value>> bound_;
+  std::vector<Choice> choices_;
+  const Ranges* ranges_ = nullptr;
+  std::int64_t steps_left_ = 100'000'000;
+};
+
+}  // namespace kvcontract

@@ -1,0 +1,55 @@
+// The expression language of contracts. docs/contracts.md describes it.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/value.h"
+
+namespace kvcontract {
+
+struct Function;
+
+struct Expression {
+  enum class Kind {
+    literal,        // value
+    name,           // name
+    key,            // .name
+    member,         // operands: container, key
+    call,           // function(operands), which an operator is too
+    list,           // operands
+    map,            // operands: key, value, key, value...
+    comprehension,  // operands: item, range, condition. Over `name`; a null range is the index's.
+    conditional,    // operands: then, condition, otherwise
+    conjunction,
+    disjunction,
+    fallback,   // a ?? b
+    per_layer,  // operands: a list with an entry for each layer, or one value for all
+  };
+
+  Kind kind = Kind::literal;
+  Value value;
+  std::string name;
+  const Function* function = nullptr;
+  std::vector<Expression> operands;
+
+  Value source;  // the text that it was parsed from, of which it is [first_byte, end_byte)
+  std::size_t first_byte = 0;
+  std::size_t end_byte = 0;
+
+  std::string_view text() const;
+  Origin origin() const;
+};
+
+// Text with expressions in braces, as literals and expressions in turn.
+using Template = std::vector<Expression>;
+
+// These parse the text in `source`, and throw InputError at the place of a mistake.
+Expression parse_expression(const Value& source, std::size_t first_byte = 0);
+Template parse_template(const Value& source);
+
+// The place of some bytes of a string, as nearly as its quoting lets us tell.
+Origin origin_within(const Value& source, std::size_t first_byte, std::size_t byte_count);
+
+}  // namespace kvcontract

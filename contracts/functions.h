@@ -1,0 +1,38 @@
+// The operators and built-in functions of expressions.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/value.h"
+
+namespace kvcontract {
+
+// What a function throws when it is given a value that it cannot take.
+struct Misuse {
+  Value culprit;  // absent if no one argument is to blame
+  std::string cause;
+};
+
+struct Function {
+  std::string_view name;
+  std::size_t least_arguments;
+  std::size_t most_arguments;
+  // Unless it does, an argument that is unknown, absent or null makes the result unknown.
+  bool takes_anything;
+  Value (*apply)(std::span<const Value> arguments);
+};
+
+const Function* find_function(std::string_view name);
+std::vector<std::string> function_names();
+
+// False for nothing, false, zero and whatever is empty. Empty for an unknown.
+std::optional<bool> truth_of(const Value& value);
+
+// 4 for 4 and for 4.0.
+std::optional<std::int64_t> whole_number(const Value& value);
+
+}  // namespace kvcontract

@@ -1,0 +1,217 @@
+#include "contracts/library.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "contracts/contract_reader.h"
+#include "contracts/table.h"
+#include "core/embedded.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "readers/input.h"
+
+namespace kvcontract {
+
+std::span<const EmbeddedFile> built_in_contracts();
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int most_bases = 16;
+constexpr std::uint64_t most_read_bytes = 2 << 20;  // enough for parse_toml to refuse
+const std::string root_runtime = "base";
+
+bool mentions(std::string_view text, const std::string& part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::vector<std::string> toml_files_under(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    const bool is_other =
+        path.filename() == "kvcontract.toml" || path.filename() == "pyproject.toml";
+    if (path.extension() == ".toml" && !is_other) paths.push_back(path);
+  }
+  if (error) throw InputError({.file = folder}, "cannot be listed: " + error.message());
+  if (paths.empty())
+    throw InputError({.file = folder}, "holds no contracts, which are .toml files");
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+}  // namespace
+
+const Value& Library::Source::parsed() {
+  if (!table.is_known()) table = parse_toml(text, path);
+  return table;
+}
+
+Library::Library(const std::vector<std::string>& folders) {
+  for (const std::string& folder : folders) {
+    for (const std::string& path : toml_files_under(folder)) {
+      add_users(path, Input::open(path).read_up_to(0, most_read_bytes));
+    }
+  }
+  finish();
+}
+
+Library::Library(const std::string& path, std::string text) {
+  add_users(path, std::move(text));
+  finish();
+}
+
+void Library::add_users(const std::string& path, std::string text) {
+  Source source{
+      .path = path, .text = users_texts_.emplace_back(std::move(text)), .built_in = false};
+  source.runtime_name = Table(source.parsed()).text("name");
+  sources_.push_back(std::move(source));
+}
+
+void Library::finish() {
+  for (const EmbeddedFile& file : built_in_contracts()) {
+    const bool is_runtime = file.path.starts_with("contracts/runtimes/");
+    sources_.push_back({.path = std::string(file.path),
+                        .text = file.text,
+                        .runtime_name = is_runtime ? fs::path(file.path).stem().string() : ""});
+  }
+  for (Source& source : sources_) {
+    if (source.built_in && !source.path.ends_with("/dialects.toml")) continue;
+    for (const auto& [name, table] : Table(source.parsed()).entries("dialects")) {
+      dialects_.push_back(read_dialect(name, table));
+    }
+  }
+  for (Source& source : sources_) {
+    if (source.built_in) break;
+    if (source.runtime_name.empty()) {
+      check_families(source);
+      continue;
+    }
+    const Runtime& own = *runtime(source.runtime_name);
+    own.contract(own.newest_release());
+    for (const std::string& release : own.releases()) own.contract(release);
+  }
+}
+
+void Library::check_families(Source& source) {
+  std::vector<std::string> allowed = {"format", "dialects"};
+  for (const Dialect& dialect : dialects_) allowed.push_back(dialect.name);
+  const Table file(source.parsed());
+  file.allow(allowed);
+  for (const Dialect& dialect : dialects_) {
+    for (const auto& [name, table] : file.members(dialect.name)) family(dialect.name, name);
+  }
+}
+
+std::optional<Library::FamilyPlace> Library::find_family(const std::string& dialect,
+                                                         const std::string& name,
+                                                         std::size_t first_source) {
+  // Searching a file's text costs a thousandth of parsing it.
+  const std::string header = fmt::format("\n[{}.{}]", dialect, name);
+  const std::string quoted = '"' + name + '"';
+  const std::string folder = "contracts/models/" + dialect;
+  for (const std::string& clue : {header, quoted}) {
+    for (std::size_t index = first_source; index < sources_.size(); ++index) {
+      Source& source = sources_[index];
+      if (source.built_in && !(source.path.starts_with(folder) && mentions(source.text, clue)))
+        continue;
+      const Value& families = source.parsed()[dialect];
+      if (families[name].is_known()) return FamilyPlace{index, name};
+      if (!families.is(Value::Type::map)) continue;
+      for (const auto& [other, table] : families.map()) {
+        const std::vector<std::string> aliases = Table(table).texts("also");
+        if (std::count(aliases.begin(), aliases.end(), name) > 0) return FamilyPlace{index, other};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Value Library::family_table(const std::string& dialect, const FamilyPlace& place, int depth) {
+  const Value own = sources_[place.source].parsed()[dialect][place.name];
+  Value table;
+  for (const Value& base : Table(own).items("extends", Value::Type::text)) {
+    const auto found = find_family(dialect, base.text(), base == place.name ? place.source + 1 : 0);
+    if (!found) {
+      refuse_at(base, fmt::format("there is no {} family `{}`{}", dialect, base.text(),
+                                  did_you_mean(base.text(), family_names(dialect))));
+    }
+    if (depth == most_bases) refuse_at(base, "these families extend each other in a circle");
+    table = merged(table, family_table(dialect, *found, depth + 1));
+  }
+  return merged(table, own);
+}
+
+const Contract* Library::family(const std::string& dialect, const std::string& name) {
+  const std::string key = dialect + '.' + name;
+  if (const auto known = families_.find(key); known != families_.end()) return &known->second;
+  const auto place = find_family(dialect, name, 0);
+  if (!place) return nullptr;
+  return &families_.emplace(key, read_family(name, family_table(dialect, *place, 0))).first->second;
+}
+
+std::string_view Library::family_source_text(const std::string& dialect, const std::string& name) {
+  const auto place = find_family(dialect, name, 0);
+  return place ? sources_[place->source].text : std::string_view();
+}
+
+std::vector<std::string> Library::family_names(const std::string& dialect) {
+  std::set<std::string> names;
+  for (Source& source : sources_) {
+    if (!source.runtime_name.empty()) continue;
+    for (const auto& [name, table] : Table(source.parsed()).members(dialect)) {
+      names.insert(name);
+      for (const std::string& alias : Table(table).texts("also")) names.insert(alias);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+const Runtime* Library::runtime(const std::string& name) { return find_runtime(name, 0, 0); }
+
+const Runtime* Library::find_runtime(const std::string& name, std::size_t first_source, int depth) {
+  for (std::size_t index = first_source; index < sources_.size(); ++index) {
+    Source& source = sources_[index];
+    if (name.empty() || source.runtime_name != name) continue;
+    if (source.runtime) return source.runtime.get();
+
+    const Table table(source.parsed());
+    const std::string base_name = table.has("extends") ? table.text("extends") : root_runtime;
+    if (depth == most_bases)
+      refuse_at(table["extends"], "these runtimes extend each other in a circle");
+    const Runtime* base = find_runtime(base_name, base_name == name ? index + 1 : 0, depth + 1);
+    if (base == nullptr && table.has("extends")) {
+      refuse_at(table["extends"], fmt::format("there is no runtime `{}`{}", base_name,
+                                              did_you_mean(base_name, runtime_names())));
+    }
+    source.runtime = std::make_unique<Runtime>(source.parsed(), base, source.text);
+    return source.runtime.get();
+  }
+  return nullptr;
+}
+
+std::vector<std::string> Library::runtime_names() {
+  std::set<std::string> names;
+  for (const Source& source : sources_) names.insert(source.runtime_name);
+  names.erase("");
+  names.erase(root_runtime);
+  return {names.begin(), names.end()};
+}
+
+std::vector<const Runtime*> Library::runtimes_that_read(const std::string& format) {
+  std::vector<const Runtime*> readers;
+  for (const Source& source : sources_) {
+    if (source.runtime_name.empty() || !mentions(source.text, '"' + format + '"')) continue;
+    const Runtime* reader = runtime(source.runtime_name);
+    if (std::count(readers.begin(), readers.end(), reader) == 0) readers.push_back(reader);
+  }
+  return readers;
+}
+
+}  // namespace kvcontract

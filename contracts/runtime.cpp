@@ -1,0 +1,94 @@
+#include "contracts/runtime.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "contracts/contract_reader.h"
+#include "contracts/table.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+// "0.2.7.post2" is {0, 2, 7, 2}. Trailing zeros go, so that "3" is "3.0".
+std::vector<std::int64_t> release_numbers(std::string_view release) {
+  constexpr std::string_view digits = "0123456789";
+  std::vector<std::int64_t> numbers;
+  for (std::size_t at = 0; (at = release.find_first_of(digits, at)) != std::string_view::npos;) {
+    const std::size_t end = release.find_first_not_of(digits, at);
+    numbers.push_back(parse_integer(release.substr(at, end - at)).value_or(0));
+    at = end;
+  }
+  while (numbers.size() > 1 && numbers.back() == 0) numbers.pop_back();
+  return numbers;
+}
+
+Value without(const Value& table, std::initializer_list<const char*> keys) {
+  Value::Map members = table.map();
+  for (const char* key : keys) members.erase(key);
+  return Value(std::move(members)).from(table);
+}
+
+}  // namespace
+
+Runtime::Runtime(const Value& table, const Runtime* base, std::string_view source_text)
+    : table_(table), source_text_(source_text) {
+  if (base != nullptr) {
+    // A file that amends a runtime of the same name keeps that one's releases.
+    const bool amends = table["name"] == base->name_;
+    const Value inherited = amends ? base->table_
+                                   : without(base->table_at(base->newest_release()),
+                                             {"about", "verified", "releases", "versions"});
+    table_ = merged(inherited, table).from(table);
+  }
+  const Table own(table_);
+  name_ = own.text("name");
+  about_ = own.text("about");
+  verified_ = own.text("verified");
+  releases_ = own.texts("releases");
+  for (std::size_t index = 1; index < releases_.size(); ++index) {
+    if (release_numbers(releases_[index - 1]) < release_numbers(releases_[index])) continue;
+    refuse_at(own["releases"], "releases must be listed from the oldest to the newest");
+  }
+}
+
+std::string Runtime::release_for(const std::string& asked, const Origin& origin) const {
+  const auto numbers = release_numbers(asked);
+  for (auto release = releases_.rbegin(); release != releases_.rend(); ++release) {
+    if (release_numbers(*release) <= numbers) return *release;
+  }
+  throw InputError(origin, releases_.empty()
+                               ? fmt::format("{} has no releases", name_)
+                               : fmt::format("{} has no release `{}`; its contract covers {}",
+                                             name_, asked, listed(releases_, "and", 32)));
+}
+
+bool Runtime::is_beyond_releases(const std::string& asked) const {
+  const auto newest = release_numbers(newest_release());
+  auto numbers = release_numbers(asked);
+  numbers.resize(std::min(numbers.size(), newest.size()));
+  return numbers > newest;
+}
+
+Value Runtime::table_at(const std::string& release) const {
+  const auto position = std::find(releases_.begin(), releases_.end(), release) - releases_.begin();
+  Value table = table_;
+  for (const Value& version : Table(table_).items("versions", Value::Type::map)) {
+    const Table range(version);
+    if (!range.has("until")) range.required("since");
+    const bool started = position >= range.choice("since", releases_);
+    const bool ended = range.has("until") && position > range.choice("until", releases_);
+    if (started && !ended) table = merged(table, without(version, {"since", "until"}));
+  }
+  return table;
+}
+
+const Contract& Runtime::contract(const std::string& release) const {
+  const auto found = contracts_.find(release);
+  if (found != contracts_.end()) return found->second;
+  return contracts_.emplace(release, read_runtime(table_at(release), release)).first->second;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,110 @@
+// The one place that includes toml++, which is slow to compile.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#define TOML_ENABLE_FORMATTERS 0
+#define TOML_MAX_NESTED_VALUES 32
+#include <toml++/toml.h>
+
+#include "contracts/table.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr std::int64_t toml_format = 1;
+constexpr std::size_t most_toml_bytes = 1 << 20;
+// toml++ recurses once for each dot of a key, and columns cost the length of their line.
+constexpr std::size_t most_toml_line_bytes = 4096;
+
+class TomlConverter {
+ public:
+  TomlConverter(std::string_view text, std::string file) : file_(std::move(file)) {
+    for (std::string_view line : split(text, '\n')) {
+      if (line.ends_with('\r')) line.remove_suffix(1);
+      lines_.push_back(std::make_shared<const std::string>(line));
+      if (line.size() > most_toml_line_bytes) {
+        throw InputError({.file = file_, .span = TextSpan{lines_.back(), std::ssize(lines_), 0, 1}},
+                         fmt::format("this line is longer than {} bytes", most_toml_line_bytes));
+      }
+    }
+  }
+
+  Origin origin(const toml::source_region& region, std::string key) const {
+    const std::size_t line = std::clamp<std::size_t>(region.begin.line, 1, lines_.size());
+    const std::string& text = *lines_[line - 1];
+    const std::size_t first = byte_of(text, region.begin.column);
+    const std::size_t end =
+        region.end.line == line ? byte_of(text, region.end.column) : text.size();
+    return {.file = file_,
+            .key = std::move(key),
+            .span = TextSpan{lines_[line - 1], static_cast<std::int64_t>(line), first,
+                             std::max(end, first + 1) - first}};
+  }
+
+  Value convert(const toml::node& node, const std::string& key) const {
+    return contents(node, key).from(origin(node.source(), key));
+  }
+
+ private:
+  static std::size_t byte_of(std::string_view line, std::size_t column) {
+    for (std::size_t byte = 0, seen = 0; byte < line.size(); ++byte) {
+      if ((line[byte] & 0xC0) != 0x80 && ++seen >= column) return byte;
+    }
+    return line.size();
+  }
+
+  Value contents(const toml::node& node, const std::string& key) const {
+    if (const auto* text = node.as_string()) return text->get();
+    if (const auto* integer = node.as_integer()) return integer->get();
+    if (const auto* real = node.as_floating_point()) return real->get();
+    if (const auto* boolean = node.as_boolean()) return boolean->get();
+    if (const auto* array = node.as_array()) {
+      Value::List items;
+      for (const toml::node& item : *array) items.push_back(convert(item, key));
+      return items;
+    }
+    if (!node.is_table()) throw InputError(origin(node.source(), key), "put this date in quotes");
+    if (std::count(key.begin(), key.end(), '.') > TOML_MAX_NESTED_VALUES) {
+      throw InputError(origin(node.source(), ""), "this table is nested too deeply");
+    }
+    Value::Map members;
+    for (const auto& [name, member] : *node.as_table()) {
+      const std::string own(name.str());
+      members.emplace(own, convert(member, key.empty() ? own : fmt::format("{}.{}", key, own)));
+    }
+    return members;
+  }
+
+  std::string file_;
+  std::vector<std::shared_ptr<const std::string>> lines_;
+};
+
+}  // namespace
+
+Value parse_toml(std::string_view text, const std::string& file) {
+  if (text.size() > most_toml_bytes) {
+    throw InputError({.file = file}, fmt::format("is longer than {} bytes", most_toml_bytes));
+  }
+  if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
+  const TomlConverter converter(text, file);
+  Value root;
+  try {
+    root = converter.convert(toml::parse(text), "");
+  } catch (const toml::parse_error& error) {
+    throw InputError(converter.origin(error.source(), ""),
+                     fmt::format("not valid TOML: {}", error.description()));
+  }
+  if (!root["format"].is_known()) {
+    throw InputError({.file = file}, fmt::format("must start with `format = {}`", toml_format));
+  }
+  if (root["format"] != toml_format) {
+    refuse_at(root["format"], fmt::format("this is format {}, and this kvcontract reads format {}",
+                                          root["format"].literal(), toml_format));
+  }
+  return root;
+}
+
+}  // namespace kvcontract
