@@ -1,0 +1,127 @@
+#include "checks/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "checks/compare.h"
+#include "checks/expectations.h"
+#include "checks/findings.h"
+#include "checks/gather.h"
+#include "core/quantity.h"
+
+namespace kvcontract {
+namespace {
+
+void list_compared(const Comparisons& comparisons, Report& report) {
+  std::set<std::pair<std::string_view, std::string_view>> seen;
+  for (const Comparison& comparison : comparisons.all) {
+    if (seen.emplace(comparison.what.rule, comparison.what.subject).second)
+      report.compared.push_back(comparison.what);
+  }
+  report.unchecked.insert(report.unchecked.end(), comparisons.unchecked.begin(),
+                          comparisons.unchecked.end());
+}
+
+// A setting must not change a verdict unseen, nor seem to have been checked when it was not.
+void note_settings(const Deployment& deployment, Report& report) {
+  if (deployment.settings.map().empty()) return;
+  Deployment unset = deployment;
+  unset.settings = Value::Map();
+  Binding binding(unset);
+  for (const auto& [name, value] : deployment.settings.map()) {
+    if (!deployment.has_runtime &&
+        (name == "tensor_parallel" || name == "pipeline_parallel" || name == "block_size")) {
+      report.unchecked.push_back(
+          {Unchecked::Kind::open, name, "no runtime was named, so no limit on it was checked"});
+    }
+    std::vector<Statement> stated;
+    try {
+      binding.runtime.in_case(
+          {}, [&, &quantity = name] { stated = binding.runtime.statements(quantity); });
+    } catch (const InputError&) {
+      continue;  // the setting stands in for a key that cannot be read
+    }
+    if (stated.empty() || !stated[0].value.is_known() || stated[0].value.is_nothing() ||
+        stated[0].value == value)
+      continue;
+    report.findings.push_back(
+        {.rule = "overridden",
+         .severity = Severity::note,
+         .message = fmt::format("{} overrides the {} that {} gives", value.origin()->flag,
+                                stated[0].value.plain(), stated[0].source),
+         .labels = {{*stated[0].value.origin(), ""}}});
+  }
+}
+
+void describe_needs(const Deployment& deployment, const std::vector<Patch>& repairs,
+                    Binding& as_stated, Report& report) {
+  // The shapes that are shown are those that the deployment needs, and not those of its mistakes.
+  std::optional<Binding> repaired;
+  if (!repairs.empty()) compare_all(repaired.emplace(deployment, repairs));
+  RuntimeScope& runtime = repaired ? repaired->runtime : as_stated.runtime;
+  if (deployment.models.empty()) report.model = stated_model(runtime);
+  if (runtime.get("cache_layers") == Value(Value::List())) return;
+  if (!deployment.models.empty() && !report.model) return;
+
+  if (deployment.has_runtime) report.tensors = expected_tensors(runtime);
+  report.memory = cache_memory(runtime);
+  std::vector<std::string> names;
+  for (const Quantity& quantity : quantities()) names.emplace_back(quantity.name);
+  for (const auto& [name, declared] : deployment.runtime->quantities) names.push_back(name);
+  runtime.in_case({}, [&] {
+    for (const std::string& name : names) {
+      const Value value = is_model_quantity(name) ? Value() : runtime.get(name);
+      if (value.is_known() && !value.is_nothing() &&
+          (deployment.has_runtime || value.origin()->rule.empty())) {
+        report.settings[name] = value;
+      }
+    }
+  });
+}
+
+void fill(const Deployment& deployment, Report& report) {
+  Binding binding(deployment);
+  if (!binding.models.empty() && !binding.models[0].missing())
+    report.model = binding.models[0].model();
+  const Comparisons comparisons = compare_all(binding);
+  list_compared(comparisons, report);
+  Explanation explanation = explain_mismatches(deployment, comparisons);
+  std::move(explanation.findings.begin(), explanation.findings.end(),
+            std::back_inserter(report.findings));
+  note_settings(deployment, report);
+  describe_needs(deployment, explanation.runtime_repairs, binding, report);
+}
+
+}  // namespace
+
+Report check(const Deployment& deployment) {
+  Report report = deployment.opening;
+  try {
+    fill(deployment, report);
+  } catch (const InputError& error) {
+    report.unchecked.push_back(blocked_by(error));
+  }
+  if (report.compared.empty() &&
+      report.count(Unchecked::Kind::blocking) + report.count(Severity::error) == 0) {
+    report.unchecked.push_back({Unchecked::Kind::blocking, "the paths",
+                                "they hold no model, and no runtime's config or module"});
+  }
+  std::stable_sort(report.findings.begin(), report.findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
+  return report;
+}
+
+std::vector<Report> check(Library& library, const Request& request) {
+  std::vector<Report> reports;
+  try {
+    for (const Deployment& deployment : gather(library, request))
+      reports.push_back(check(deployment));
+  } catch (const InputError& error) {
+    return {Report{.unchecked = {blocked_by(error)}}};
+  }
+  return reports;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,19 @@
+// From a request to its verdict.
+#pragma once
+
+#include <vector>
+
+#include "checks/deployment.h"
+#include "checks/request.h"
+#include "contracts/library.h"
+#include "core/report.h"
+
+namespace kvcontract {
+
+// Bad input is part of the report, and is never thrown.
+Report check(const Deployment& deployment);
+
+// One report for each deployment that the request describes; never none.
+std::vector<Report> check(Library& library, const Request& request);
+
+}  // namespace kvcontract

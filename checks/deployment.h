@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checks/settings.h"
+#include "checks/stored_weights.h"
+#include "contracts/runtime_scope.h"
+#include "core/report.h"
+#include "readers/paths.h"
+
+namespace kvcontract {
+
+struct DeployedModel {
+  RecognisedModel file;
+  std::vector<StoredWeights> weights;
+};
+
+// The inputs that describe one deployment, each recognised for what it is. It points into the
+// library that it was gathered with.
+struct Deployment {
+  std::shared_ptr<const Evidence> evidence;
+  std::vector<DeployedModel> models;  // the first is served; any others are that model again
+
+  // With no runtime named or recognised, the generic one sizes the memory and checks nothing.
+  const Contract* runtime = nullptr;
+  bool has_runtime = false;
+  ByName<RuntimeFile> runtime_files;
+  std::vector<StoredWeights> runtime_weights;
+
+  Value settings;
+  std::vector<Observation> observations;
+
+  // Its name and runtime, and what the files showed before any was compared.
+  Report opening;
+};
+
+// A deployment's contracts, ready to be evaluated.
+class Binding {
+ public:
+  explicit Binding(const Deployment& given, std::vector<Patch> patches = {});
+
+  const Deployment& deployment;
+  Evaluation evaluation;
+  std::deque<FamilyScope> models;
+  RuntimeScope runtime;
+
+ private:
+  FamilyScope* bind_models();
+};
+
+}  // namespace kvcontract

@@ -1,0 +1,21 @@
+// What a runtime needs for a model: its tensors, and the memory that they take.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "contracts/runtime_scope.h"
+#include "core/report.h"
+
+namespace kvcontract {
+
+std::vector<ExpectedTensor> expected_tensors(RuntimeScope& runtime);
+
+// An unstated dtype is taken to be that of the weights, and an unstated batch to be one sequence.
+// Empty if the bytes of a token cannot be told.
+std::optional<CacheMemory> cache_memory(RuntimeScope& runtime);
+
+// The uniform model that a runtime's files and the settings describe, where no model was given.
+std::optional<Model> stated_model(RuntimeScope& runtime);
+
+}  // namespace kvcontract

@@ -1,0 +1,153 @@
+#include "checks/findings.h"
+
+#include <algorithm>
+
+#include "checks/compare.h"
+#include "checks/fit.h"
+#include "checks/proposals.h"
+#include "checks/repair_finding.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr int most_repairs = 8;
+
+bool is_reordering(const Fit& fit) {
+  const Shape computed = sizes_of(fit.computed);
+  return std::is_permutation(computed.begin(), computed.end(), fit.found.begin(), fit.found.end());
+}
+
+// No key is wrong, so whoever made the tensor worked out its shape wrongly.
+void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding) {
+  RuntimeScope& runtime = binding.runtime;
+  const auto refit = [&] { return fit_shape(runtime, *mismatch.tensor, mismatch.found_shape); };
+  runtime.in_case(mismatch.indices, [&] {
+    const auto fit = refit();
+    if (!fit || !fit->ranks_agree()) return;
+    if (is_reordering(*fit)) {
+      finding.notes.push_back("the sizes are right, but the axes must be in the order " +
+                              to_string(fit->computed));
+      return;
+    }
+    const auto fits = [&] {
+      const auto again = refit();
+      return again && again->holds();
+    };
+    for (const KnownMistake& mistake : mistakes_that_fit(runtime, fits)) {
+      finding.notes.push_back((finding.causes.empty() ? "" : "or ") + mistake.story);
+      finding.causes.push_back(mistake.cause);
+    }
+    const std::vector<std::string> names = wrong_quantities(runtime, *fit);
+    if (finding.causes.empty() && !names.empty()) {
+      finding.causes = {
+          {.confidence = names.size() == 1 ? Confidence::likely : Confidence::possible,
+           .constraint = names}};
+    }
+  });
+}
+
+class Explainer {
+ public:
+  Explainer(const Deployment& deployment, Comparisons comparisons)
+      : deployment_(deployment), current_(std::move(comparisons)) {
+    for (const Comparison* comparison : current_.mismatches())
+      unexplained_.insert(comparison->id());
+  }
+
+  Explanation explain() {
+    for (int round = 0; round < most_repairs && repair_one_key(); ++round) {
+    }
+    if (unexplained_.empty()) return explanation_;
+    Binding binding(deployment_, patches_);
+    compare_all(binding);  // for what it learns from shapes
+    for (const Comparison* comparison : open()) {
+      if (unexplained_.erase(comparison->id()) == 0) continue;
+      const Mismatch& mismatch = *comparison->mismatch;
+      Finding finding = mismatch.finding;
+      if (mismatch.tensor != nullptr) diagnose_shape(binding, mismatch, finding);
+      if (comparison->kind == Comparison::Kind::runtime_rule) propose(*comparison, finding);
+      add_or_join(*comparison, std::move(finding));
+    }
+    for (const auto& [position, subjects] : joined_) {
+      if (subjects.size() < 2) continue;
+      explanation_.findings[position].notes.push_back(
+          "the same goes for " + listed({subjects.begin() + 1, subjects.end()}, "and", 3));
+    }
+    return explanation_;
+  }
+
+ private:
+  std::vector<const Comparison*> open() const {
+    std::vector<const Comparison*> broken = current_.mismatches();
+    std::erase_if(broken,
+                  [&](const Comparison* item) { return !unexplained_.contains(item->id()); });
+    return broken;
+  }
+
+  bool repair_one_key() {
+    const std::vector<const Comparison*> broken = open();
+    std::vector<Repair> repairs = best_repairs(deployment_, patches_, current_, broken);
+    if (repairs.empty()) return false;
+    explanation_.findings.push_back(finding_of(repairs, broken, deployment_, patches_));
+    Repair& repair = repairs[0];
+    for (const std::string& id : repair.mended) unexplained_.erase(id);
+    patches_.push_back(repair.patch);
+    if (repair.authority == 0) explanation_.runtime_repairs.push_back(repair.patch);
+    current_ = std::move(repair.after);
+    return true;
+  }
+
+  // One setting that breaks several rules is one mistake.
+  void propose(const Comparison& broken, Finding& finding) {
+    if (broken.mismatch->rule->derived || finding.severity == Severity::note) return;
+    const Proposal proposal = propose_settings(deployment_, patches_, current_, broken);
+    if (proposal.text.empty()) return;
+    finding.fix = finding.fix.empty() ? proposal.text : proposal.text + "; or " + finding.fix;
+    for (const Comparison* other : open()) {
+      const Finding& follower = other->mismatch->finding;
+      if (other->kind != broken.kind || follower.severity < finding.severity ||
+          !proposal.mended.contains(other->id()))
+        continue;
+      finding.notes.push_back("also, " + follower.message);
+      unexplained_.erase(other->id());
+    }
+  }
+
+  // So is one fault in many layers or entry points.
+  void add_or_join(const Comparison& comparison, Finding finding) {
+    const bool may_join =
+        comparison.mismatch->rule == nullptr && comparison.kind != Comparison::Kind::statement;
+    const std::string subject = comparison.kind == Comparison::Kind::weight &&
+                                        comparison.part.find('/') != std::string::npos
+                                    ? comparison.part.substr(0, comparison.part.rfind('/'))
+                                    : comparison.what.subject;
+    for (auto& [position, subjects] : joined_) {
+      const Finding& earlier = explanation_.findings[position];
+      const bool is_same_function = comparison.kind == Comparison::Kind::operand;
+      if (!may_join || earlier.rule != finding.rule ||
+          (earlier.causes != finding.causes && !is_same_function))
+        continue;
+      if (std::count(subjects.begin(), subjects.end(), subject) == 0) subjects.push_back(subject);
+      return;
+    }
+    if (may_join) joined_[explanation_.findings.size()] = {subject};
+    explanation_.findings.push_back(std::move(finding));
+  }
+
+  const Deployment& deployment_;
+  Comparisons current_;
+  std::vector<Patch> patches_;
+  std::set<std::string> unexplained_;
+  std::map<std::size_t, std::vector<std::string>> joined_;  // subjects, by the finding's position
+  Explanation explanation_;
+};
+
+}  // namespace
+
+Explanation explain_mismatches(const Deployment& deployment, const Comparisons& comparisons) {
+  if (comparisons.mismatches().empty()) return {};
+  return Explainer(deployment, comparisons).explain();
+}
+
+}  // namespace kvcontract

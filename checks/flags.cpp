@@ -1,0 +1,172 @@
+#include "checks/flags.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "checks/settings.h"
+#include "contracts/table.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "readers/dotted_keys.h"
+#include "readers/json.h"
+
+namespace kvcontract {
+namespace {
+
+// Short names are all near one another.
+constexpr std::size_t shortest_near_miss = 8;
+
+// Long flags take `_` for `-`.
+std::string normal_flag(std::string word) {
+  if (word.starts_with("--")) std::replace(word.begin(), word.end(), '_', '-');
+  return word;
+}
+
+// Gives every value within `value` the flag as its origin.
+Value placed_at(const Value& value, Origin origin) {
+  if (value.is(Value::Type::list)) {
+    Value::List items;
+    for (const Value& item : value.list()) items.push_back(placed_at(item, origin));
+    return Value(items).from(origin);
+  }
+  if (!value.is(Value::Type::map)) return value.from(origin);
+  Value::Map members;
+  for (const auto& [key, member] : value.map()) {
+    Origin own = origin;
+    own.key += (own.key.empty() ? "" : ".") + key;
+    members.emplace(key, placed_at(member, own));
+  }
+  return Value(members).from(origin);
+}
+
+// "a.b=int:8,c=str:x"
+Value parse_assignments(const std::string& text, const Origin& origin) {
+  Value::Map flat;
+  for (const std::string_view item : split(text, ',')) {
+    const std::size_t equals = item.find('=');
+    const std::size_t colon = item.find(':', equals);
+    if (colon == std::string_view::npos)
+      throw InputError(origin, "this must look like KEY=TYPE:VALUE");
+    const std::string word(item.substr(colon + 1));
+    flat[std::string(item.substr(0, equals))] =
+        item.substr(equals).starts_with("=str:") ? word : typed_word(word);
+  }
+  return nest_dotted_keys(flat, "");
+}
+
+class FlagParser {
+ public:
+  explicit FlagParser(const Contract& runtime) : runtime_(runtime) {}
+
+  void read_file(const Value& keys) {
+    for (const auto& [key, value] : keys.map()) {
+      const Flag* flag = find(normal_flag("--" + key));
+      if (flag == nullptr) flag = find(key);
+      if (flag == nullptr) flag = find('-' + key);
+      if (flag == nullptr) {
+        ignore(normal_flag("--" + key), *value.origin());
+      } else if (value.is(Value::Type::text) && flag->takes != Flag::Takes::value) {
+        set(*flag, parse(*flag, value.text(), *value.origin()));
+      } else {
+        set(*flag, value);
+      }
+    }
+  }
+
+  void read_words(const std::vector<std::string>& words) {
+    for (auto word = words.begin(); word != words.end(); ++word) {
+      const std::size_t equals = word->find('=');
+      const std::string name = normal_flag(word->substr(0, equals));
+      const Flag* flag = find(name);
+      Origin origin{.flag = *word, .key = word->substr(0, equals)};
+      const bool value_follows = equals == std::string::npos && word + 1 != words.end() &&
+                                 (!word[1].starts_with('-') || typed_word(word[1]).is_number());
+      if (flag == nullptr) {
+        ignore(name, origin);
+        if (value_follows && name.starts_with('-')) ++word;
+      } else if (equals != std::string::npos) {
+        set(*flag, parse(*flag, word->substr(equals + 1), origin));
+      } else if (flag->takes == Flag::Takes::nothing) {
+        set(*flag, Value(true).from(origin));
+      } else if (value_follows) {
+        origin.flag += ' ' + *++word;
+        set(*flag, parse(*flag, *word, origin));
+      } else {
+        throw InputError(origin, "this flag needs a value");
+      }
+    }
+  }
+
+  RuntimeFlags finish() {
+    result_.values = Value(values_).from(Origin{.flag = "the runtime's flags"});
+    for (const Flag& flag : runtime_.flags) {
+      const Value& keys = result_.values[flag.name];
+      if (!flag.overrides_model || !keys.is_known()) continue;
+      result_.model_overrides =
+          merged(result_.model_overrides, require_type(keys, Value::Type::map));
+    }
+    return result_;
+  }
+
+ private:
+  const Flag* find(const std::string& word) const {
+    for (const Flag& flag : runtime_.flags) {
+      if (word == "--" + flag.name ||
+          std::count(flag.aliases.begin(), flag.aliases.end(), word) > 0)
+        return &flag;
+    }
+    return nullptr;
+  }
+
+  static Value parse(const Flag& flag, const std::string& text, Origin origin) {
+    if (flag.takes == Flag::Takes::value || flag.takes == Flag::Takes::nothing) {
+      return typed_word(text).from(origin);
+    }
+    if (flag.overrides_model) origin.key.clear();
+    if (flag.takes == Flag::Takes::assignment)
+      return placed_at(parse_assignments(text, origin), origin);
+    try {
+      return placed_at(parse_json(text, ""), origin);
+    } catch (const InputError& error) {
+      throw InputError(origin, error.what());
+    }
+  }
+
+  // Assignments add up, and otherwise the last one wins.
+  void set(const Flag& flag, const Value& value) {
+    Value& slot = values_[flag.name];
+    slot = flag.takes == Flag::Takes::assignment ? merged(slot, value) : value;
+  }
+
+  void ignore(const std::string& name, const Origin& origin) {
+    result_.ignored.push_back(name);
+    std::vector<std::string> known;
+    for (const Flag& flag : runtime_.flags) {
+      known.push_back("--" + flag.name);
+      known.insert(known.end(), flag.aliases.begin(), flag.aliases.end());
+    }
+    const std::string hint = name.size() < shortest_near_miss ? "" : did_you_mean(name, known);
+    if (hint.empty()) return;
+    result_.near_misses.push_back({.rule = "unknown-flag",
+                                   .severity = Severity::warning,
+                                   .message = fmt::format("`{}` was ignored{}", name, hint),
+                                   .labels = {{origin, ""}}});
+  }
+
+  const Contract& runtime_;
+  Value::Map values_;
+  RuntimeFlags result_;
+};
+
+}  // namespace
+
+RuntimeFlags parse_runtime_flags(const Contract& runtime, const std::vector<std::string>& words,
+                                 const std::vector<Value>& files) {
+  FlagParser parser(runtime);
+  for (const Value& keys : files) parser.read_file(keys);
+  parser.read_words(words);
+  return parser.finish();
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,186 @@
+#include "checks/gather.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "checks/flags.h"
+#include "checks/roles.h"
+#include "checks/whole_files.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+const std::string generic_runtime = "paged";
+
+class DeploymentBuilder {
+ public:
+  DeploymentBuilder(Library& library, const Request& request, const Roles& roles, const Cast& cast)
+      : library_(library), request_(request), roles_(roles), cast_(cast) {}
+
+  Deployment build(std::shared_ptr<const Evidence> evidence) {
+    report_ = {.name = cast_.name, .unchecked = evidence->unread, .strict = request_.strict};
+    report_.unchecked.insert(report_.unchecked.end(), cast_.left_out.begin(), cast_.left_out.end());
+    deployment_.evidence = std::move(evidence);
+    choose_release();
+    deployment_.settings = parse_settings(request_.settings, *deployment_.runtime);
+    for (const std::string& shape : request_.shapes) {
+      deployment_.observations.push_back(parse_observation(shape, *deployment_.runtime));
+    }
+    add_models(add_runtime_files());
+    for (const Role& role : cast_.roles) {
+      if (role.dialect == nullptr && role.file_kind == nullptr) place_other(role);
+    }
+    deployment_.opening = std::move(report_);
+    return std::move(deployment_);
+  }
+
+ private:
+  void choose_release() {
+    deployment_.has_runtime = roles_.runtime != nullptr || !request_.shapes.empty();
+    const Runtime& runtime =
+        roles_.runtime != nullptr ? *roles_.runtime : *library_.runtime(generic_runtime);
+    std::string asked = roles_.asked_release;
+    Origin origin{.flag = "--runtime " + request_.runtime};
+    for (const Role& role : cast_.roles) {
+      if (!asked.empty() || role.file_kind == nullptr) continue;
+      const Value shown =
+          release_shown(runtime.contract(runtime.newest_release()), *role.file_kind, role.keys);
+      if (shown.is(Value::Type::text)) asked = shown.text();
+      origin = {.file = role.document->path};
+    }
+    const std::string release =
+        asked.empty() ? runtime.newest_release() : runtime.release_for(asked, origin);
+    deployment_.runtime = &runtime.contract(release);
+    if (!deployment_.has_runtime) return;
+    report_.runtime_name = runtime.name();
+    report_.runtime_version = release;
+    if (!asked.empty() && runtime.is_beyond_releases(asked)) {
+      report_.unchecked.push_back(
+          {Unchecked::Kind::open, runtime.name() + ' ' + asked,
+           fmt::format("the contract ends at {}, whose rules were used", release)});
+    }
+  }
+
+  // Returns the keys that the runtime's flags override in the model.
+  Value add_runtime_files() {
+    const Contract& runtime = *deployment_.runtime;
+    std::vector<Value> flag_files;
+    for (const Role& role : cast_.roles) {
+      if (role.file_kind == nullptr) continue;
+      deployment_.runtime_files[role.file_kind->name] = {role.document, role.keys};
+      if (role.file_kind->holds_flags) flag_files.push_back(role.keys);
+      check_whole(*role.document, request_.headers_only, report_);
+      if (auto weights = arrange_weights(runtime, *role.document)) {
+        deployment_.runtime_weights.push_back(std::move(*weights));
+      }
+    }
+    if (!request_.runtime_flags.empty() && roles_.runtime == nullptr) {
+      throw InputError({.flag = "-- " + join(request_.runtime_flags, " ")},
+                       "these are a runtime's flags; say which with --runtime");
+    }
+    const RuntimeFlags flags = parse_runtime_flags(runtime, request_.runtime_flags, flag_files);
+    for (const FileKind& kind : runtime.files) {
+      if (kind.format == "flags") deployment_.runtime_files[kind.name] = {nullptr, flags.values};
+    }
+    for (const std::string& flag : flags.ignored) {
+      report_.unchecked.push_back(
+          {Unchecked::Kind::skipped, flag, "ignored, as the contract does not read it"});
+    }
+    report_.findings.insert(report_.findings.end(), flags.near_misses.begin(),
+                            flags.near_misses.end());
+    return flags.model_overrides;
+  }
+
+  void add_models(const Value& overrides) {
+    std::vector<DeployedModel>& models = deployment_.models;
+    for (const Role& role : cast_.roles) {
+      if (role.dialect == nullptr) continue;
+      DeployedModel model{recognise_model(library_, *role.dialect, *role.document, overrides)};
+      check_whole(*role.document, request_.headers_only, report_);
+      if (!role.document->weights.empty() && !claim_weights(model, *role.document)) {
+        leave_weights(*role.document, Unchecked::Kind::open);
+      }
+      models.push_back(std::move(model));
+    }
+    // A file that holds the weights is the one that is served; a config beside it is its source.
+    std::stable_partition(models.begin(), models.end(), [](const DeployedModel& model) {
+      return model.file.document->format != "json";
+    });
+    const auto unknown =
+        std::stable_partition(models.begin(), models.end(),
+                              [](const DeployedModel& model) { return model.file.family_known; });
+    if (unknown == models.begin()) return;
+    for (auto model = unknown; model != models.end(); ++model) {
+      leave(*model->file.document, Unchecked::Kind::open,
+            fmt::format("{} is not a family that we know", model->file.family_name.literal()));
+    }
+    models.erase(unknown, models.end());
+  }
+
+  static bool claim_weights(DeployedModel& model, const Document& document) {
+    auto weights = arrange_weights(*model.file.family, document);
+    if (weights) model.weights.push_back(std::move(*weights));
+    return weights.has_value();
+  }
+
+  void place_other(const Role& role) {
+    const Document& document = *role.document;
+    for (DeployedModel& model : deployment_.models) {
+      if (const FileKind* kind = recognise_file(*model.file.family, document, role.keys)) {
+        model.file.companions[kind->name] = role.keys;
+        return;
+      }
+      if (document.format == "safetensors" && claim_weights(model, document)) {
+        check_whole(document, request_.headers_only, report_);
+        return;
+      }
+    }
+    if (!role.why_skipped.empty()) {
+      leave(document, Unchecked::Kind::skipped, role.why_skipped);
+    } else if (document.format == "json" || document.weights.empty()) {
+      // An index whose shards are all missing has no weights by which to be claimed.
+      if (document.format == "safetensors") check_whole(document, request_.headers_only, report_);
+      leave(document, Unchecked::Kind::skipped, "it describes no model or runtime that we know");
+    } else {
+      leave_weights(document, document.named ? Unchecked::Kind::blocking : Unchecked::Kind::open);
+    }
+  }
+
+  void leave_weights(const Document& document, Unchecked::Kind kind) {
+    report_.unchecked.push_back(
+        {kind, document.path,
+         deployment_.models.empty() && dialect_of(library_, document) == nullptr
+             ? "there is no model to compare these weights with; give its config too"
+             : "no weight here has a name that the model's family gives to attention, so none was "
+               "compared"});
+  }
+
+  // A file that the user named must be used.
+  void leave(const Document& document, Unchecked::Kind kind, const std::string& reason) {
+    report_.unchecked.push_back(
+        {document.named ? Unchecked::Kind::blocking : kind, document.path, reason});
+  }
+
+  Library& library_;
+  const Request& request_;
+  const Roles& roles_;
+  const Cast& cast_;
+  Deployment deployment_;
+  Report report_;
+};
+
+}  // namespace
+
+std::vector<Deployment> gather(Library& library, const Request& request) {
+  const auto evidence = std::make_shared<const Evidence>(read_paths(request.paths));
+  const Roles roles = assign_roles(library, request, *evidence);
+  std::vector<Deployment> deployments;
+  for (const Cast& cast : split_into_deployments(roles.all)) {
+    deployments.push_back(DeploymentBuilder(library, request, roles, cast).build(evidence));
+  }
+  return deployments;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "checks/deployment.h"
+#include "checks/request.h"
+#include "contracts/library.h"
+
+namespace kvcontract {
+
+// Reads what a request names, and returns at least one deployment. A file that cannot be read is
+// listed in its opening report; a bad flag is an InputError.
+std::vector<Deployment> gather(Library& library, const Request& request);
+
+}  // namespace kvcontract

@@ -1,0 +1,34 @@
+// Finds the wrong key: the one whose change mends the most comparisons and breaks none.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "checks/comparison.h"
+#include "checks/deployment.h"
+#include "diagnosis/mistakes.h"
+
+namespace kvcontract {
+
+struct Repair {
+  Patch patch;
+  std::set<std::string> mended;  // ids of comparisons
+  Comparisons after;
+
+  std::string quantity;  // that the key decides; may be empty
+  Value was;
+  Value becomes;
+  std::optional<KnownMistake> mistake;          // a known one that gives the old value
+  std::optional<std::size_t> head_size_rarity;  // afterwards
+  int authority = 0;                            // of the key's file; a runtime's has the least
+};
+
+// The repairs that mend the most of `open`, which are mismatches under the `applied` patches. There
+// are several if the evidence cannot choose, and the most plausible is first.
+std::vector<Repair> best_repairs(const Deployment& deployment, const std::vector<Patch>& applied,
+                                 const Comparisons& current,
+                                 const std::vector<const Comparison*>& open);
+
+}  // namespace kvcontract

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kvcontract {
+
+// What the user asks to be checked, as it was typed.
+struct Request {
+  std::vector<std::string> paths;
+  std::string runtime;                     // "shortfin@3.5"; if empty, the files tell
+  std::vector<std::string> settings;       // "block_size=16"
+  std::vector<std::string> shapes;         // "key_cache=256x8x16x128xf16"
+  std::vector<std::string> runtime_flags;  // the words after --
+  bool headers_only = false;
+  bool strict = false;
+};
+
+}  // namespace kvcontract

@@ -1,0 +1,132 @@
+#include "checks/roles.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+const FileKind* kind_in(const Runtime& runtime, const Role& role) {
+  return recognise_file(runtime.contract(runtime.newest_release()), *role.document, role.keys);
+}
+
+const Runtime* runtime_of_files(Library& library, const std::vector<Role>& roles) {
+  const Runtime* found = nullptr;
+  const Document* first_file = nullptr;
+  for (const Role& role : roles) {
+    if (role.dialect != nullptr) continue;
+    for (const Runtime* runtime : library.runtimes_that_read(role.document->format)) {
+      if (runtime == found || kind_in(*runtime, role) == nullptr) continue;
+      if (found != nullptr) {
+        throw InputError(
+            {.file = role.document->path},
+            fmt::format("this is a file of {}, and {} is one of {}; choose with --runtime",
+                        runtime->name(), first_file->path, found->name()));
+      }
+      found = runtime;
+      first_file = role.document;
+    }
+  }
+  return found;
+}
+
+// Empty for a document that shares a deployment with any others.
+std::string exclusive_role(const Role& role) {
+  if (role.file_kind != nullptr) return role.file_kind->name;
+  return role.dialect != nullptr ? role.dialect->name + ' ' + role.document->format : "";
+}
+
+std::string stem_of(const Role& role) { return std::filesystem::path(role.document->path).stem(); }
+
+// Takes out of `cast` the files that compete for a role.
+std::vector<std::vector<Role>> take_rivals(Cast& cast) {
+  ByName<std::vector<Role>> by_role;
+  for (const Role& role : cast.roles) by_role[exclusive_role(role)].push_back(role);
+  by_role.erase("");
+
+  std::vector<std::vector<Role>> rivals;
+  for (auto& [name, group] : by_role) {
+    const auto take_out = [&](const Role& role) {
+      std::erase_if(cast.roles, [&](const Role& other) { return other.document == role.document; });
+    };
+    const auto found = std::stable_partition(group.begin(), group.end(),
+                                             [](const Role& role) { return role.document->named; });
+    if (found != group.begin()) {
+      for (auto role = found; role != group.end(); ++role) {
+        cast.left_out.push_back({Unchecked::Kind::skipped, role->document->path,
+                                 group[0].document->path + " was named in its place"});
+        take_out(*role);
+      }
+      group.erase(found, group.end());
+      if (group[0].dialect != nullptr) continue;  // models that are named together are compared
+    }
+    if (group.size() == 1) continue;
+    std::for_each(group.begin(), group.end(), take_out);
+    rivals.push_back(group);
+  }
+  return rivals;
+}
+
+}  // namespace
+
+Roles assign_roles(Library& library, const Request& request, const Evidence& evidence) {
+  Roles roles;
+  for (const Document& document : evidence.documents) {
+    Role& role =
+        roles.all.emplace_back(Role{&document, keys_of(document), dialect_of(library, document)});
+    if (role.dialect != nullptr) role.why_skipped = why_no_model(*role.dialect, document);
+    if (!role.why_skipped.empty()) role.dialect = nullptr;
+  }
+  if (request.runtime.empty()) {
+    roles.runtime = runtime_of_files(library, roles.all);
+  } else {
+    const Origin flag{.flag = "--runtime " + request.runtime};
+    const std::size_t at = request.runtime.find('@');
+    const std::string name = request.runtime.substr(0, at);
+    if (at != std::string::npos) roles.asked_release = request.runtime.substr(at + 1);
+    roles.runtime = library.runtime(name);
+    if (roles.runtime == nullptr) {
+      const std::string hint = did_you_mean(name, library.runtime_names());
+      throw InputError(flag,
+                       fmt::format("there is no runtime `{}`{}", name,
+                                   hint.empty() ? "; `kvcontract contracts` lists them" : hint));
+    }
+  }
+  for (Role& role : roles.all) {
+    if (roles.runtime != nullptr && role.dialect == nullptr)
+      role.file_kind = kind_in(*roles.runtime, role);
+  }
+  return roles;
+}
+
+std::vector<Cast> split_into_deployments(const std::vector<Role>& roles) {
+  Cast shared{.roles = roles};
+  const std::vector<std::vector<Role>> rivals = take_rivals(shared);
+  if (rivals.empty()) return {shared};
+
+  std::vector<Cast> casts;
+  for (const Role& first : rivals[0]) {
+    Cast& cast = casts.emplace_back(shared);
+    cast.name = first.document->path;
+    cast.roles.push_back(first);
+    for (std::size_t index = 1; index < rivals.size(); ++index) {
+      const std::vector<Role>& group = rivals[index];
+      const auto partner = std::find_if(group.begin(), group.end(), [&](const Role& role) {
+        return stem_of(role) == stem_of(first);
+      });
+      if (partner == group.end() || group.size() != rivals[0].size()) {
+        throw InputError({.file = cast.name},
+                         fmt::format("it could go with {} or {}; name the files of one deployment",
+                                     group[0].document->path, group[1].document->path));
+      }
+      cast.roles.push_back(*partner);
+    }
+  }
+  return casts;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,119 @@
+#include "checks/settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "core/quantity.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+std::pair<std::string, std::string> split_assignment(const std::string& text, const Origin& origin,
+                                                     std::string_view example) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) {
+    throw InputError(origin, fmt::format("this must look like {}", example));
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+bool is_among(const Value& value, const Value::List& values) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+Value accepted_setting(const std::string& name, const Value& value, const Contract& runtime) {
+  const auto declared = runtime.quantities.find(name);
+  const Value::List values =
+      declared != runtime.quantities.end() ? declared->second.values : Value::List();
+  if (const Quantity* quantity = find_quantity(name)) {
+    Value accepted = quantity->accept(value);
+    if (quantity->type == Quantity::Type::dtype && find_dtype(accepted.text()) == nullptr &&
+        !is_among(accepted, values)) {
+      throw InputError(*value.origin(),
+                       fmt::format("`{}` is not a dtype that we know", value.plain()));
+    }
+    return accepted;
+  }
+  if (declared == runtime.quantities.end()) {
+    std::vector<std::string> names;
+    for (const Quantity& quantity : quantities()) names.emplace_back(quantity.name);
+    for (const auto& [own, ignored] : runtime.quantities) names.push_back(own);
+    const std::string hint = did_you_mean(name, names);
+    std::sort(names.begin(), names.end());
+    names.erase(std::unique(names.begin(), names.end()), names.end());
+    throw InputError(*value.origin(),
+                     fmt::format("there is no quantity `{}`{}", name,
+                                 hint.empty() ? "; there are " + listed(names, "and", 64) : hint));
+  }
+  if (values.empty() || is_among(value, values)) return value;
+  std::vector<std::string> choices;
+  for (const Value& choice : values) choices.push_back(choice.plain());
+  throw InputError(*value.origin(),
+                   fmt::format("`{}` must be {}", name, listed(choices, "or", 32)));
+}
+
+}  // namespace
+
+Value typed_word(std::string_view word) {
+  if (const auto integer = parse_integer(word)) return *integer;
+  if (word == "true" || word == "false") return word == "true";
+  double real = 0;
+  const auto parsed = std::from_chars(word.begin(), word.end(), real, std::chars_format::general);
+  if (parsed.ec == std::errc() && parsed.ptr == word.end()) return real;
+  return std::string(word);
+}
+
+Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime) {
+  Value::Map values;
+  for (const std::string& setting : settings) {
+    Origin origin{.flag = "--set " + setting};
+    const auto [name, word] = split_assignment(setting, origin, "block_size=16");
+    origin.key = name;
+    const Value value = accepted_setting(name, typed_word(word).from(origin), runtime);
+    if (const auto [earlier, added] = values.emplace(name, value);
+        !added && earlier->second != value) {
+      throw InputError(origin,
+                       fmt::format("`{}` is also set to {}", name, earlier->second.plain()));
+    }
+  }
+  return Value(values).from(Origin{.flag = "--set"});
+}
+
+Observation parse_observation(const std::string& text, const Contract& runtime) {
+  constexpr std::string_view example = "key_cache=256x16x8x128xf16";
+  Observation observation{.origin = {.flag = "--shape " + text}};
+  const auto [name, sizes] = split_assignment(text, observation.origin, example);
+  observation.tensor = runtime.find_tensor(name);
+  if (observation.tensor == nullptr) {
+    std::vector<std::string> names;
+    for (const Tensor& tensor : runtime.tensors) names.push_back(tensor.name);
+    throw InputError(observation.origin, fmt::format("{} has no tensor `{}`; it has {}",
+                                                     runtime.name, name, listed(names, "and", 32)));
+  }
+  for (const std::string_view part : split(sizes, 'x')) {
+    const Size size = parse_integer(part);
+    if (size >= 0 || part == "?") {
+      observation.shape.push_back(size);
+      continue;
+    }
+    // The rest is the dtype, which may have an x of its own.
+    observation.dtype = canonical_dtype(std::string_view(part.data(), sizes.data() + sizes.size()));
+    const auto declared = runtime.quantities.find("cache_dtype");
+    const bool is_runtimes = declared != runtime.quantities.end() &&
+                             is_among(observation.dtype, declared->second.values);
+    if (observation.shape.empty() || (find_dtype(observation.dtype) == nullptr && !is_runtimes)) {
+      throw InputError(
+          observation.origin,
+          fmt::format("`{}` is neither a size nor a dtype; write it like {}", part, example));
+    }
+    break;
+  }
+  return observation;
+}
+
+}  // namespace kvcontract

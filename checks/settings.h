@@ -1,0 +1,29 @@
+// The values of --set and --shape. A mistake is an InputError at the flag.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "contracts/contract.h"
+#include "core/shape.h"
+
+namespace kvcontract {
+
+// A tensor that the user saw.
+struct Observation {
+  const Tensor* tensor = nullptr;
+  Shape shape;
+  std::string dtype;  // may be empty
+  Origin origin;
+};
+
+// A word of a command line as a number, true or false, or else a string.
+Value typed_word(std::string_view word);
+
+// A map from quantities to values.
+Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime);
+
+Observation parse_observation(const std::string& text, const Contract& runtime);
+
+}  // namespace kvcontract

@@ -1,0 +1,57 @@
+#include "checks/whole_files.h"
+
+#include <fmt/core.h>
+
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+void report_missing_parts(const Document& document, bool headers_only, Report& report) {
+  std::vector<std::string> names;
+  for (const Value& part : document.other_parts) names.push_back(part.text());
+  if (names.empty()) return;
+  const std::string message =
+      fmt::format("{} missing: {}",
+                  names.size() == 1 ? "a shard is" : fmt::format("{} shards are", names.size()),
+                  listed(names, "and", 3));
+  if (headers_only) {
+    report.unchecked.push_back({Unchecked::Kind::open, document.path, message});
+    return;
+  }
+  report.findings.push_back({.rule = "missing-shard",
+                             .message = message,
+                             .labels = {{*document.other_parts[0].origin(), "it is listed here"}},
+                             .fix = "download or export the model again"});
+}
+
+void report_unknown_types(const Document& document, Report& report) {
+  Finding finding{.rule = "unknown-tensor-type", .severity = Severity::warning};
+  std::vector<std::string> names;
+  for (const Weight& weight : document.weights) {
+    if (!weight.dtype.empty()) continue;
+    if (names.empty()) finding.labels.push_back({weight.origin, ""});
+    names.push_back('`' + weight.name + '`');
+  }
+  if (names.empty()) return;
+  finding.message = fmt::format("we do not know the type of {}", listed(names, "and", 3));
+  finding.notes = {"shapes are still compared, but not whether the data is all there"};
+  report.findings.push_back(finding);
+}
+
+}  // namespace
+
+void check_whole(const Document& document, bool headers_only, Report& report) {
+  report_missing_parts(document, headers_only, report);
+  report_unknown_types(document, report);
+  if (headers_only) return;
+  for (const CutFile& file : document.cut_files) {
+    report.unchecked.push_back(blocked_by(InputError(
+        {.file = file.path, .byte_offset = file.file_bytes},
+        fmt::format("the file is cut short: its weights need {} bytes, and it has {}; download it "
+                    "again, or give --headers-only",
+                    file.needed_bytes, file.file_bytes))));
+  }
+}
+
+}  // namespace kvcontract

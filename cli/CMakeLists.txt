@@ -1,0 +1,12 @@
+find_package(CLI11 REQUIRED)
+
+kvcontract_layer(cli
+  SOURCES check_command.cpp command_line.cpp contracts_command.cpp output.cpp
+  USES checks reports
+  LIBRARIES CLI11::CLI11)
+target_compile_definitions(kvcontract_cli PRIVATE KVCONTRACT_VERSION="${PROJECT_VERSION}")
+# It runs once, and takes three times as long to compile when optimised.
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(kvcontract main.cpp)
+target_link_libraries(kvcontract PRIVATE kvcontract_cli)

@@ -1,0 +1,40 @@
+#include <algorithm>
+
+#include "checks/check.h"
+#include "cli/output.h"
+
+namespace kvcontract {
+namespace {
+
+std::vector<Report> checked(const Arguments& arguments) {
+  try {
+    Library library(arguments.contract_folders);
+    return check(library, arguments.request);
+  } catch (const InputError& error) {
+    return {Report{.unchecked = {blocked_by(error)}}};
+  }
+}
+
+}  // namespace
+
+Exit exit_for(const std::vector<Report>& reports) {
+  const Verdict verdict = overall_verdict(reports);
+  if (verdict == Verdict::pass) return Exit::holds;
+  return verdict == Verdict::fail ? Exit::violated : Exit::could_not_check;
+}
+
+Exit run_check(const Arguments& arguments, const Console& console) {
+  const std::vector<Report> reports = checked(arguments);
+  write_reports(reports, false, arguments, console);
+  return exit_for(reports);
+}
+
+Exit run_report(const Arguments& arguments, const Console& console) {
+  const std::vector<Report> reports = checked(arguments);
+  write_reports(reports, true, arguments, console);
+  const bool all_read = std::all_of(reports.begin(), reports.end(),
+                                    [](const Report& report) { return report.model.has_value(); });
+  return all_read ? Exit::holds : Exit::could_not_check;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,36 @@
+// What the commands share. Each has a file of its own, and command_line.cpp lists them.
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "checks/request.h"
+#include "core/report.h"
+
+namespace kvcontract {
+
+enum class Exit { holds = 0, violated = 1, could_not_check = 2 };
+
+struct Arguments {
+  Request request;
+  std::vector<std::string> contract_folders;
+  std::string format = "text";
+  std::vector<std::string> output_paths;
+  std::string name;  // of a contract
+};
+
+struct Console {
+  std::ostream& out;
+  std::ostream& err;
+  bool colour = false;
+};
+
+// Each may throw InputError.
+Exit run_check(const Arguments& arguments, const Console& console);
+Exit run_report(const Arguments& arguments, const Console& console);
+Exit run_contracts(const Arguments& arguments, const Console& console);
+
+Exit exit_for(const std::vector<Report>& reports);
+
+}  // namespace kvcontract

@@ -1,0 +1,124 @@
+// The one place that includes CLI11, which is slow to compile.
+#include "cli/command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <algorithm>
+
+#include "cli/output.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+using Command = Exit (*)(const Arguments&, const Console&);
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "kvcontract " KVCONTRACT_VERSION);
+    app_.require_subcommand(1);
+    app_.footer("Exit status: 0 holds, 1 violated, 2 could not check.");
+
+    CLI::App& check = add_command("check", "Give findings and a verdict", run_check);
+    add_deployment_options(check);
+    check.add_flag("--strict", arguments.request.strict,
+                   "Fail on warnings, and on anything left unchecked");
+
+    add_deployment_options(
+        add_command("report", "Show the model, every expected shape and memory too", run_report));
+
+    CLI::App& contracts = add_command("contracts", "List contracts, or show one", run_contracts);
+    contracts.add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
+    add_contracts_option(contracts);
+    add_format_option(contracts, {"text", "json"});
+  }
+
+  // Null if the words asked for help or were wrong; `exit` then says which.
+  Command parse(std::vector<std::string> words, const Console& console, Exit& exit) {
+    const auto dashes = std::find(words.begin(), words.end(), "--");
+    if (dashes != words.end()) arguments.request.runtime_flags.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+    std::reverse(words.begin(), words.end());  // as CLI11 takes them
+    try {
+      app_.parse(words);
+      return chosen_;
+    } catch (const CLI::Success& help) {
+      app_.exit(help, console.out, console.err);
+      exit = Exit::holds;
+    } catch (const CLI::ParseError& error) {
+      console.err << "kvcontract: " << printable(error.what())
+                  << "\nRun with --help for the options.\n";
+    }
+    return nullptr;
+  }
+
+  Arguments arguments;
+
+ private:
+  CLI::App& add_command(const std::string& name, const std::string& about, Command command) {
+    return *app_.add_subcommand(name, about)->callback([this, command] { chosen_ = command; });
+  }
+
+  static void add_repeated(CLI::App& command, const std::string& flag,
+                           std::vector<std::string>& values, const std::string& type,
+                           const std::string& about) {
+    command.add_option(flag, values, about)->type_name(type)->allow_extra_args(false);
+  }
+
+  void add_contracts_option(CLI::App& command) {
+    add_repeated(command, "--contracts", arguments.contract_folders, "DIR",
+                 "Also use the contracts in this folder");
+  }
+
+  void add_format_option(CLI::App& command, const std::vector<std::string>& formats) {
+    command.add_option("--format", arguments.format, "The format of standard output")
+        ->type_name("")
+        ->check(CLI::IsMember(formats));
+  }
+
+  void add_deployment_options(CLI::App& command) {
+    Request& request = arguments.request;
+    command.add_option("PATH", request.paths, "Files and folders that describe one deployment")
+        ->type_name("");
+    command.add_option("--runtime", request.runtime, "The runtime, if its files do not tell")
+        ->type_name("NAME[@VERSION]");
+    add_repeated(command, "--set", request.settings, "QUANTITY=VALUE",
+                 "State a quantity, or override a config");
+    add_repeated(command, "--shape", request.shapes, "TENSOR=2x8x64[xf16]",
+                 "State a tensor that you observed");
+    add_contracts_option(command);
+    command.add_flag("--headers-only", request.headers_only,
+                     "Accept files whose weight data is absent");
+    add_format_option(command, format_names());
+    add_repeated(command, "--output", arguments.output_paths, "FILE",
+                 "Also write this file, in the format of its extension");
+    command.footer("Words after -- are the runtime's own flags.");
+  }
+
+  CLI::App app_{"Catches KV-cache shape faults in LLM serving.", "kvcontract"};
+  Command chosen_ = nullptr;
+};
+
+}  // namespace
+
+Exit run_command_line(std::vector<std::string> words, const Console& console) {
+  CommandLine line;
+  Exit exit = Exit::could_not_check;
+  const Command command = line.parse(std::move(words), console, exit);
+  try {
+    for (const std::string& path : line.arguments.output_paths) require_output_format(path);
+    if (command != nullptr) exit = command(line.arguments, console);
+  } catch (const InputError& error) {
+    console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what())
+                << '\n';
+    exit = Exit::could_not_check;
+  }
+  if (console.out.flush()) return exit;
+  console.err << "kvcontract: standard output cannot be written\n";
+  return Exit::could_not_check;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+
+namespace kvcontract {
+
+// Runs the words that follow the program's name.
+Exit run_command_line(std::vector<std::string> words, const Console& console);
+
+}  // namespace kvcontract

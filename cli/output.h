@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+
+namespace kvcontract {
+
+std::vector<std::string> format_names();
+
+// Throws InputError unless the path's extension names a format.
+void require_output_format(const std::string& path);
+
+// Writes the reports to standard output and to each --output file. A file is replaced only once its
+// new text is all written. Throws InputError if one cannot be.
+void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,
+                   const Console& console);
+
+}  // namespace kvcontract

@@ -1,0 +1,32 @@
+// The mistakes that people make with a model's sizes. confusions.toml lists them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "contracts/scope.h"
+#include "core/finding.h"
+
+namespace kvcontract {
+
+// A known mistake, as the wrong value that it gives a quantity.
+struct KnownMistake {
+  std::string quantity;
+  Value wrong_value;
+  Cause cause;
+  std::string story;
+};
+
+// The mistakes that would change a quantity in this scope, the most frequent first.
+std::vector<KnownMistake> possible_mistakes(Scope& scope);
+
+// Those under which `fits` holds; it is called with each one assumed in the scope. A lone one is
+// likely, and several are all merely possible.
+std::vector<KnownMistake> mistakes_that_fit(Scope& scope, const std::function<bool()>& fits);
+
+// 0 for the commonest size of a head, and greater for rarer ones. Empty if it is not common at all.
+std::optional<std::size_t> head_size_rarity(const Value& key_length);
+
+}  // namespace kvcontract

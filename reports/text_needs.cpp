@@ -1,0 +1,151 @@
+#include "reports/text_needs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "core/quantity.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string source_of(const Value& value) {
+  const Origin* origin = value.origin();
+  if (origin == nullptr) return {};
+  if (origin->file.empty()) return origin->place();
+  const std::string place =
+      origin->span ? fmt::format("{}:{}", origin->file, origin->span->line) : origin->file;
+  return origin->key.empty() ? place : fmt::format("{} in {}", origin->key, place);
+}
+
+// "layers 0-3, 8"; a long regular run is cut to its start and end.
+std::string numbered(std::string_view noun, const std::vector<std::int64_t>& numbers) {
+  std::string text = ranges(numbers);
+  if (text.size() > 36)
+    text = fmt::format("{}, ...{}", text.substr(0, text.rfind(',', 24)),
+                       text.substr(text.rfind(',') + 1));
+  return fmt::format("{}{} {}", noun, numbers.size() == 1 ? "" : "s", text);
+}
+
+// Layers with equal keys, in the order of the first of each.
+template <class Item, class Same>
+std::vector<std::vector<std::int64_t>> group_layers(const std::vector<Item>& by_layer, Same same) {
+  std::vector<std::vector<std::int64_t>> groups;
+  for (std::int64_t layer = 0; layer < std::ssize(by_layer); ++layer) {
+    const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& other) {
+      return same(by_layer[other[0]], by_layer[layer]);
+    });
+    (group != groups.end() ? *group : groups.emplace_back()).push_back(layer);
+  }
+  return groups;
+}
+
+void print_hparams(Terminal& out, const Model& model) {
+  Rows rows;
+  for (const Quantity& quantity : quantities()) {
+    const auto by_layer = model.hparams.find(quantity.name);
+    if (by_layer == model.hparams.end()) continue;
+    const bool varies = !common_value(by_layer->second);
+    std::string name(quantity.name);
+    for (const auto& layers : group_layers(by_layer->second, std::equal_to<>())) {
+      const Value& value = by_layer->second[layers[0]];
+      if (value.is_nothing()) continue;
+      rows.push_back({std::exchange(name, ""), value.plain(),
+                      varies ? numbered("layer", layers) : "", source_of(value)});
+    }
+  }
+  out.table(rows, true);
+}
+
+std::string storage_text(const Layer& layer) {
+  if (!layer.cache)
+    return layer.kind == LayerKind::shared ? "reads another layer's cache"
+                                           : "stores no K or V per token";
+  const LayerCache& cache = *layer.cache;
+  const std::string window =
+      cache.window ? fmt::format(", for the last {} tokens", *cache.window) : "";
+  if (cache.is_latent()) return fmt::format("one latent of {} values{}", cache.key_length, window);
+  return fmt::format("{} * ({} + {}) = {} values{}", counted(cache.kv_heads, "KV head"),
+                     cache.key_length, cache.value_length, cache.elements_per_token(), window);
+}
+
+void print_model(Terminal& out, const Model& model) {
+  out.paragraph();
+  out.put("model", Style::bold).line(' ' + model.architecture);
+  print_hparams(out, model);
+  out.paragraph();
+  out.put("layers", Style::bold).line(", and what each stores per token");
+  Rows rows;
+  const auto same = [](const Layer& a, const Layer& b) {
+    return a.kind == b.kind && a.cache == b.cache;
+  };
+  for (const auto& layers : group_layers(model.layers, same)) {
+    const Layer& layer = model.layers[layers[0]];
+    rows.push_back({fmt::format("{} {}", layers.size(), to_string(layer.kind)), storage_text(layer),
+                    numbered("layer", layers)});
+  }
+  out.table(rows, true);
+  if (!model.has_cache()) out.line("  This model has no KV cache.");
+}
+
+void print_runtime(Terminal& out, const Report& report) {
+  if (report.runtime_name.empty()) return;
+  out.paragraph();
+  out.put("runtime", Style::bold)
+      .line(fmt::format(" {} {}", report.runtime_name, report.runtime_version));
+  Rows rows;
+  for (const auto& [name, value] : report.settings)
+    rows.push_back({name, value.plain(), source_of(value)});
+  out.table(rows, true);
+  if (report.tensors.empty()) return;
+
+  out.paragraph();
+  out.line("tensors", Style::bold);
+  rows.clear();
+  for (const ExpectedTensor& tensor : report.tensors) {
+    const auto shares_name = [&](const ExpectedTensor& other) { return other.name == tensor.name; };
+    std::vector<std::string> where;
+    if (std::count_if(report.tensors.begin(), report.tensors.end(), shares_name) > 1)
+      where.push_back(numbered("layer", tensor.layers));
+    if (tensor.ranks.size() > 1 ||
+        (!tensor.ranks.empty() && report.memory && report.memory->ranks > 1))
+      where.push_back(numbered("rank", tensor.ranks));
+    rows.push_back({tensor.name, to_string(sizes_of(tensor.shape)), tensor.dtype,
+                    to_string(tensor.shape), tensor.bytes ? binary_size(*tensor.bytes) : "",
+                    join(where, "; ")});
+  }
+  out.table(rows, true);
+}
+
+void print_memory(Terminal& out, const CacheMemory& memory) {
+  out.paragraph();
+  out.put("memory", Style::bold).line(", with a cache of " + memory.dtype);
+  Rows rows = {
+      {"each token", binary_size(memory.bytes_per_token), counted(memory.bytes_per_token, "byte")}};
+  if (memory.total_bytes && memory.context_tokens) {
+    rows.push_back({fmt::format("{} of {} tokens", counted(memory.batch_size, "sequence"),
+                                *memory.context_tokens),
+                    binary_size(*memory.total_bytes), counted(*memory.total_bytes, "byte")});
+  }
+  if (memory.ranks > 1 && memory.largest_rank_bytes) {
+    rows.push_back({fmt::format("on the fullest of {} ranks", memory.ranks),
+                    binary_size(*memory.largest_rank_bytes),
+                    counted(*memory.largest_rank_bytes, "byte")});
+  }
+  out.table(rows, true);
+}
+
+}  // namespace
+
+void print_needs(Terminal& out, const Report& report) {
+  if (report.model) print_model(out, *report.model);
+  print_runtime(out, report);
+  if (report.memory) print_memory(out, *report.memory);
+}
+
+}  // namespace kvcontract
