@@ -37,6 +37,8 @@ enum class GgufType : std::uint32_t {
 
 // The fewest bytes that a value of each type takes.
 constexpr std::array<std::uint64_t, 13> least_value_bytes{1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
+constexpr std::array<std::string_view, 13> gguf_type_names{
+    "u8", "i8", "u16", "i16", "u32", "i32", "f32", "bool", "str", "arr", "u64", "i64", "f64"};
 constexpr std::uint64_t least_key_bytes = 8 + 4 + 1;
 constexpr std::uint64_t least_tensor_bytes = 8 + 4 + 4 + 8;
 constexpr std::uint32_t most_tensor_axes = 4;
@@ -51,6 +53,7 @@ class GgufReader {
         cursor_.count(least_tensor_bytes, limits::weights, "tensors");
     const std::uint64_t key_count = cursor_.count(least_key_bytes, limits::keys, "keys");
     Value::Map keys;
+    if (is_big_endian_) keys["gguf.byte_order"] = Value("big").from(input_.at(4));
     for (std::uint64_t index = 0; index < key_count; ++index) read_key(keys);
 
     Document document{.path = input_.name(), .format = "gguf"};
@@ -68,6 +71,7 @@ class GgufReader {
     cursor_.skip(4, "the magic number");
     auto version = cursor_.number<std::uint32_t>("the version");
     if ((version & 0xFFFF) == 0) {  // the format's only sign of byte order
+      is_big_endian_ = true;
       cursor_.set_byte_order(std::endian::big);
       version = __builtin_bswap32(version);
     }
@@ -117,7 +121,12 @@ class GgufReader {
 
   void read_key(Value::Map& keys) {
     key_ = read_name("a key");
-    const Value value = read_value(read_type(), key_, 0);
+    const GgufType type = read_type();
+    const Value value = read_value(type, key_, 0);
+    if (value.is(Value::Type::integer) && type != GgufType::u32) {
+      const std::string type_name(gguf_type_names[static_cast<std::size_t>(type)]);
+      keys["gguf.types." + key_] = Value(type_name).from(value);
+    }
     const auto [earlier, added] = keys.try_emplace(key_, value);
     if (!added && earlier->second != value) {
       throw InputError(*value.origin(),
@@ -265,6 +274,7 @@ class GgufReader {
 
   const Input& input_;
   Cursor cursor_;
+  bool is_big_endian_ = false;
   std::string key_;  // the one being read
   std::uint64_t kept_count_ = 0;
   std::uint64_t text_bytes_ = 0;

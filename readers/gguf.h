@@ -11,6 +11,9 @@ namespace kvcontract {
 // Any bytes are acceptable: the result is a document or an InputError with the offset where
 // reading stopped. Shapes come back outermost first, the reverse of the file's order. A tensor of
 // a type that we do not know has its shape and no dtype.
+//
+// Runtimes may refuse what the format allows, so the keys also say what is stored in an unusual
+// way: `gguf.byte_order` is "big", and `gguf.types.KEY` is the type of an integer that is no u32.
 Document read_gguf(const Input& input);
 
 }  // namespace kvcontract

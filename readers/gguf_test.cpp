@@ -59,6 +59,15 @@ TEST(Gguf, ReadsEveryNumberType) {
   EXPECT_EQ(read_bytes("m", f64).keys["k"], 0.1);
 }
 
+TEST(Gguf, SaysWhatIsStoredInAnUnusualWay) {
+  const auto encoding = [](const std::string& bytes) {
+    return read_bytes("m", bytes).keys["gguf"];
+  };
+  EXPECT_TRUE(encoding(small_gguf().bytes()).is_nothing());
+  EXPECT_EQ(encoding(small_gguf(std::endian::big).bytes())["byte_order"], "big");
+  EXPECT_EQ(encoding(gguf_with_value(10, number_bytes(7)))["types"]["k"], "u64");
+}
+
 TEST(Gguf, KeepsAKeyThatIsAlsoAPrefix) {
   const Value keys =
       read_bytes("m", gguf_file({{"a.b", 1}, {"a.b.c", 2}, {"a.b-", 3}}).header).keys;
