@@ -227,10 +227,10 @@ class GgufReader {
     if (!tensor_names_.insert(weight.name).second) refuse("is listed twice");
     const auto axis_count = cursor_.number<std::uint32_t>("a tensor's rank");
     if (axis_count > most_tensor_axes) refuse(fmt::format("claims {} axes", axis_count));
-    weight.shape.resize(axis_count);
-    for (auto size = weight.shape.rbegin(); size != weight.shape.rend(); ++size) {
-      *size = cursor_.number<std::int64_t>("a tensor's size");
-      if (*size < 0) refuse("has a size past 2^63");
+    while (weight.shape.size() < axis_count) {
+      const auto size = cursor_.number<std::int64_t>("a tensor's size");
+      if (size < 0) refuse("has a size past 2^63");
+      weight.shape.insert(weight.shape.begin(), size);
     }
     const Dtype* dtype = find_ggml_dtype(cursor_.number<std::uint32_t>("a tensor's type"));
     const auto offset = cursor_.number<std::int64_t>("a tensor's offset");
