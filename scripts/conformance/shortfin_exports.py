@@ -44,18 +44,23 @@ def section_with(config: Json, key: str) -> Json:
     return section
 
 
+def runtime_of(release: str) -> str:
+    return f"shortfin@{release.removesuffix('.0')}"
+
+
 def summary(outcome: harness.Outcome) -> str:
     messages = [f"{item['rule']}: {item['message']}" for item in outcome.report["findings"]]
     return f"exit {outcome.exit_code}, {messages or outcome.report['unchecked']}"
 
 
 def untouched(variant: Variant) -> Iterator[Trial]:
-    outcome = harness.kvcontract("check", variant.folder)
+    named = harness.kvcontract("check", variant.folder, "--runtime", runtime_of(variant.release))
     if variant.fault:
-        yield variant.fault, None if outcome.exit_code == 1 else summary(outcome)
-    else:
-        is_clean = outcome.exit_code == 0 and not outcome.report["findings"]
-        yield "the folder", None if is_clean else summary(outcome)
+        yield variant.fault, None if named.exit_code == 1 else summary(named)
+        return
+    dated = harness.kvcontract("check", variant.folder)
+    unclean = [outcome for outcome in (named, dated) if outcome.exit_code or outcome.report["findings"]]
+    yield "the folder", summary(unclean[0]) if unclean else None
 
 
 def model_of(variant: Variant) -> Path:
@@ -134,7 +139,7 @@ def parsed_configs(release: str, variants: list[Variant], scratch: Path) -> Iter
     for (name, config), is_accepted in zip(configs.items(), json.loads(answers), strict=True):
         path = scratch / "config.json"
         path.write_text(json.dumps(config))
-        outcome = harness.kvcontract("check", path, "--runtime", f"shortfin@{release[:3]}")
+        outcome = harness.kvcontract("check", path, "--runtime", runtime_of(release))
         agrees = outcome.exit_code == (0 if is_accepted else 1)
         server = "accepts" if is_accepted else "refuses"
         yield name, None if agrees else f"the server {server} it: {summary(outcome)}"
