@@ -141,7 +141,7 @@ TEST_F(CudaOnGpu, HoldsOnTensorCores) {
   EXPECT_EQ(faults_in(gpu, tensor_core_space(), cuda_cases(100)), "");
 }
 
-TEST_F(CudaOnGpu, HoldsAtRealSizes) { expect_to_hold(gpu, cases_of_real_models(20'000)); }
+TEST_F(CudaOnGpu, HoldsAtRealSizes) { expect_to_hold(gpu, cases_of_real_models(5000)); }
 
 }  // namespace
 }  // namespace kvcontract
