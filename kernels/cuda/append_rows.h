@@ -1,4 +1,4 @@
-// Append, with a warp for each KV head of each token. It stores the very bits that the reference does.
+// Append, with a warp for each KV head of each token. It stores the same bits as the reference.
 #pragma once
 
 #include "kernels/cuda/launches.h"

@@ -144,7 +144,8 @@ class TensorCoreWarp {
       const int row = quad_ + 8 * half;
       if (row >= task_.tile.rows) continue;
       const std::int64_t partial = task_.first_partial + row;
-      if (member_ == 0) partials.softmaxes[partial] = {softmaxes_[half].largest_logit, total_weight};
+      if (member_ == 0)
+        partials.softmaxes[partial] = {softmaxes_[half].largest_logit, total_weight};
       // Column c of sums_[packet][i] is channel 64 * packet + 8 * c + i.
       KVCONTRACT_UNROLL
       for (int first = 0; first < 16 * value_packets; first += 4) {

@@ -41,7 +41,8 @@ struct Stop {
 
 std::string name_of(const Stop& stop) {
   if (stop.meeting == Meeting::exit) return "end of the kernel";
-  constexpr std::string_view meetings[] = {"", "barrier", "warp barrier", "wait", "shuffle", "product"};
+  constexpr std::string_view meetings[] = {"",     "barrier", "warp barrier",
+                                           "wait", "shuffle", "product"};
   const std::string_view path = stop.site.file;
   return fmt::format("{} at {}:{}", meetings[static_cast<int>(stop.meeting)],
                      path.substr(path.rfind('/') + 1), stop.site.line);

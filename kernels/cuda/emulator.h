@@ -1,8 +1,9 @@
 // Runs the device code on the host, for tests. It needs no CUDA Toolkit.
 //
-// Each thread of a block is a fiber. The schedule is the least kind that CUDA allows: a lane runs
-// alone until it must meet its warp, and a warp runs alone until it must meet its block, in an order
-// that changes from one barrier to the next. Fresh memory is full of NaN, and a copy lands as late as it may. Threads that fail to meet, and misaligned packets, fail the launch.
+// Each thread of a block is a fiber. The schedule is the least forgiving that CUDA allows: a lane
+// runs alone until it must meet its warp, and a warp until it must meet its block, in a changing
+// order. Fresh memory is full of NaN, and a copy lands as late as it may. Threads that fail to
+// meet, and misaligned packets, fail the launch.
 #pragma once
 
 #include <functional>
@@ -17,7 +18,7 @@ namespace kvcontract::cuda {
 struct EmulatorOptions {
   int multiprocessors = 4;
   bool works_in_host_memory = false;
-  // The one of sites() to break: its barrier or wait does nothing, or its shuffle reads the wrong lane.
+  // One of sites(): that barrier or wait does nothing, or that shuffle reads the wrong lane.
   std::string planted_fault;
 };
 

@@ -88,11 +88,11 @@ KVCONTRACT_DEVICE Pair round_pair(Element element, float first, float second) {
 
 // sums += left * right, by the whole warp. The element is f16 or bf16.
 KVCONTRACT_DEVICE void multiply_add(Element element, Left left, Right right, Sums& sums) {
-#define KVCONTRACT_MMA(type)                                                                   \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                          \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"          \
-               : "+f"(sums.at[0][0]), "+f"(sums.at[0][1]), "+f"(sums.at[1][0]),                \
-                 "+f"(sums.at[1][1])                                                           \
+#define KVCONTRACT_MMA(type)                                                                     \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                            \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"            \
+               : "+f"(sums.at[0][0]), "+f"(sums.at[0][1]), "+f"(sums.at[1][0]),                  \
+                 "+f"(sums.at[1][1])                                                             \
                : "r"(left.pairs[0]), "r"(left.pairs[1]), "r"(left.pairs[2]), "r"(left.pairs[3]), \
                  "r"(right.pairs[0]), "r"(right.pairs[1]))
   if (element == Element::f16) {
