@@ -104,11 +104,12 @@ void add_attention_tests(std::vector<GridTest>& tests, std::int64_t query_heads,
     for (const int variant : {0, 1, 2, 3}) {
       call.window = variant % 2 == 0 ? 0 : 256;
       call.soft_cap = variant / 2 == 0 ? 0 : 50;
-      GridTest& test = tests.emplace_back([memory, table, call](const Implementation& kernels) {
+      GridTest& test = tests.emplace_back();
+      test.run = [memory, table, call](const Implementation& kernels) {
         Attention with_table = call;
         with_table.block_table = table;
         return output_of(kernels.attend, with_table);
-      });
+      };
       if (is_quantised(element)) test.absolute = test.relative = 0.15F;
     }
   }
