@@ -1,8 +1,12 @@
 // The targets that Highway compiles, and which of them this CPU runs. Include it before Highway.
 #pragma once
 
-// Each target costs compile time, and the others would gain nothing in float32 arithmetic.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_SCALAR))
+#include <hwy/base.h>
+
+// Each target costs compile time, the more so under sanitizers. The others would gain nothing in
+// float32 arithmetic, or have vectors that cannot be kept in an array.
+#define HWY_DISABLED_TARGETS (~((HWY_IS_ASAN ? 0 : HWY_AVX3) | HWY_AVX2 | HWY_NEON | HWY_SCALAR))
+// So that the fallback is the scalar target with every compiler.
 #define HWY_BROKEN_EMU128 1
 #define HWY_COMPILE_ALL_ATTAINABLE
 
@@ -15,7 +19,7 @@
 
 namespace kvcontract::simd {
 
-// hwy::SupportedTargets() is in Highway's library, which CMakeLists.txt says why we do not link.
+// In place of hwy::SupportedTargets(), whose library we do not link: CMakeLists.txt says why.
 inline bool cpu_runs(std::int64_t target) {
 #if HWY_ARCH_X86
   // Every CPU that has these has F16C too, for which older compilers cannot ask.

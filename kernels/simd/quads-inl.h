@@ -48,7 +48,7 @@ struct Sweep {
   }
 };
 
-// The rows of a step, and those to ask for meanwhile. Requests that come in a burst are dropped, so
+// The rows of a step, and those to ask for meanwhile. A burst of requests stalls or is dropped, so
 // each goes between the multiply-adds of one chunk.
 template <class Codec>
 struct StepRows {
@@ -59,7 +59,7 @@ struct StepRows {
   HWY_INLINE StepRows(const Sweep& sweep, std::size_t index) {
     const Step step = sweep.steps[index];
     const Step ahead = sweep.ahead[index];
-#pragma GCC unroll 4
+    KVCONTRACT_UNROLL(4)
     for (int member = 0; member < quad_tokens; ++member) {
       now[member] = reinterpret_cast<const Bits*>(sweep.quads[step.quad][member] + step.shift);
       later[member] = reinterpret_cast<const Bits*>(sweep.quads[ahead.quad][member] + ahead.shift);
@@ -109,23 +109,23 @@ template <class Codec, int Rows, int Tokens>
 HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec>& keys,
                              int first) {
   Vector sums[Tokens * Rows];
-#pragma GCC unroll 8
+  KVCONTRACT_UNROLL(8)
   for (Vector& sum : sums) sum = hn::Zero(floats);
   const float* chunk = sweep.channels + step.first_row * sweep.length;
   for (std::int64_t channel = 0; channel < sweep.length; channel += chunk_channels) {
-#pragma GCC unroll 2
+    KVCONTRACT_UNROLL(2)
     for (std::int64_t within = 0; within < chunk_channels; within += lanes) {
       Vector queries[Rows];
-#pragma GCC unroll 4
+      KVCONTRACT_UNROLL(4)
       for (int row = 0; row < Rows; ++row) {
         queries[row] = hn::Load(floats, chunk + row * chunk_channels + within);
         keep_in_register(queries[row]);
       }
-#pragma GCC unroll 4
+      KVCONTRACT_UNROLL(4)
       for (int token = 0; token < Tokens; ++token) {
         if (within == 0) __builtin_prefetch(keys.later[first + token] + channel);
         const Vector key = load<Codec>(keys.now[first + token] + channel + within);
-#pragma GCC unroll 4
+        KVCONTRACT_UNROLL(4)
         for (int row = 0; row < Rows; ++row) {
           sums[token * Rows + row] = hn::MulAdd(queries[row], key, sums[token * Rows + row]);
         }
@@ -134,10 +134,10 @@ HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec
     chunk += Rows * chunk_channels;
   }
   float dots[Tokens * Rows];
-#pragma GCC unroll 2
+  KVCONTRACT_UNROLL(2)
   for (int index = 0; index < Tokens * Rows; index += 4)
     sum_each_of_four(sums + index, dots + index);
-#pragma GCC unroll 4
+  KVCONTRACT_UNROLL(4)
   for (std::int64_t token = 0; token < Tokens; ++token) {
     std::memcpy(sweep.scores_of(step, first + token), dots + token * Rows, Rows * sizeof(float));
   }
@@ -152,7 +152,7 @@ void score_keys(const Sweep& arguments) {
     const Step step = sweep.steps[index];
     if (step.quad >= sweep.quad_count) continue;
     const StepRows<Codec> keys(sweep, index);
-#pragma GCC unroll 2
+    KVCONTRACT_UNROLL(2)
     for (int first = 0; first < quad_tokens; first += tokens) {
       score_tokens<Codec, Rows, tokens>(sweep, step, keys, first);
     }
@@ -169,7 +169,7 @@ void weigh_values(const Sweep& arguments) {
     if (step.quad >= sweep.quad_count) continue;
     const StepRows<Codec> values(sweep, index);
     float weights[quad_tokens][Rows];
-#pragma GCC unroll 4
+    KVCONTRACT_UNROLL(4)
     for (int token = 0; token < quad_tokens; ++token) {
       std::memcpy(weights[token], sweep.scores_of(step, token), sizeof weights[token]);
     }
@@ -183,18 +183,18 @@ void weigh_values(const Sweep& arguments) {
           return at / vectors * chunk_channels + within + at % vectors * lanes;
         };
         Vector sums[Rows * vectors];
-#pragma GCC unroll 8
+        KVCONTRACT_UNROLL(8)
         for (int at = 0; at < Rows * vectors; ++at) sums[at] = hn::Load(floats, chunk + offset(at));
-#pragma GCC unroll 4
+        KVCONTRACT_UNROLL(4)
         for (int token = 0; token < quad_tokens; ++token) {
           if (within == 0) __builtin_prefetch(values.later[token] + channel);
-#pragma GCC unroll 8
+          KVCONTRACT_UNROLL(8)
           for (int at = 0; at < Rows * vectors; ++at) {
             const Vector value = load<Codec>(values.now[token] + channel + offset(at % vectors));
             sums[at] = hn::MulAdd(hn::Set(floats, weights[token][at / vectors]), value, sums[at]);
           }
         }
-#pragma GCC unroll 8
+        KVCONTRACT_UNROLL(8)
         for (int at = 0; at < Rows * vectors; ++at) hn::Store(sums[at], floats, chunk + offset(at));
       }
       chunk += Rows * chunk_channels;
@@ -215,10 +215,18 @@ QuadKernels kernels_for(std::int64_t rows) {
   return {score_keys<Codec, 4>, weigh_values<Codec, 4>};
 }
 
-// For f32, f16 or bf16, and 1, 2 or 4 rows.
-inline QuadKernels kernels_for(Element element, std::int64_t rows) {
+// Without vectors, more kernels would cost compile time and gain nothing.
+inline bool has_kernels(Element element) {
+  return element == Element::f32 || (lanes > 1 && !is_quantised(element));
+}
+
+// For 1, 2 or 4 rows.
+inline QuadKernels kernels_for([[maybe_unused]] Element element, std::int64_t rows) {
+#if HWY_TARGET != HWY_SCALAR
   if (element == Element::f16) return kernels_for<F16Codec>(rows);
-  return element == Element::bf16 ? kernels_for<Bf16Codec>(rows) : kernels_for<F32Codec>(rows);
+  if (element == Element::bf16) return kernels_for<Bf16Codec>(rows);
+#endif
+  return kernels_for<F32Codec>(rows);
 }
 
 }  // namespace kvcontract::simd::HWY_NAMESPACE

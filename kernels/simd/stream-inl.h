@@ -52,7 +52,7 @@ class Stream {
         length_(round_up(part.length, chunk_channels)),
         channels_(1, rows_.count * length_),
         stored_(cache, part) {
-    if (!stored_.contiguous() || is_quantised(cache.element) || length_ != part.length) {
+    if (!stored_.contiguous() || !has_kernels(cache.element) || length_ != part.length) {
       staging_.emplace(cache, part);
     }
     kernel_ = kernels_for(staging_ ? Element::f32 : cache.element, rows_.per_step).*which;

@@ -14,6 +14,13 @@
 #include "kernels/simd/task.h"
 #include "kernels/simd/tile.h"
 
+// Unrolled, an array of vectors lives in registers. Under sanitizers it only compiles slowly.
+#if HWY_IS_ASAN
+#define KVCONTRACT_UNROLL(count)
+#else
+#define KVCONTRACT_UNROLL(count) HWY_UNROLL(count)
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace kvcontract::simd::HWY_NAMESPACE {
 
