@@ -48,8 +48,8 @@ struct Sweep {
   }
 };
 
-// The rows of a step, and those to ask for meanwhile. A burst of requests stalls or is dropped, so
-// each goes between the multiply-adds of one chunk.
+// The rows of a step, and those to ask for meanwhile. The requests go between the multiply-adds,
+// since in a burst they overlap with the arithmetic far less.
 template <class Codec>
 struct StepRows {
   using Bits = typename Codec::Bits;
@@ -75,13 +75,14 @@ HWY_INLINE void sum_each_of_four(const Vector* vectors, float* sums) {
 
 #else
 
+// Stores the sum of a vector's blocks of four lanes.
 template <class Tag>
-HWY_INLINE void store_sum_of_quads(Tag tag, hn::Vec<Tag> quads, float* sums) {
+HWY_INLINE void add_up_blocks(Tag tag, hn::Vec<Tag> blocks, float* sums) {
   if constexpr (hn::MaxLanes(Tag()) == 4) {
-    hn::StoreU(quads, tag, sums);
+    hn::StoreU(blocks, tag, sums);
   } else {
     const hn::Half<Tag> half;
-    store_sum_of_quads(half, hn::Add(hn::LowerHalf(half, quads), hn::UpperHalf(half, quads)), sums);
+    add_up_blocks(half, hn::Add(hn::LowerHalf(half, blocks), hn::UpperHalf(half, blocks)), sums);
   }
 }
 
@@ -91,8 +92,7 @@ HWY_INLINE Vector fold(Vector a, Vector b) {
 
 // A transposition that adds as it goes, at half the cost of four sums of lanes.
 HWY_INLINE void sum_each_of_four(const Vector* vectors, float* sums) {
-  store_sum_of_quads(floats, fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3])),
-                     sums);
+  add_up_blocks(floats, fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3])), sums);
 }
 
 #endif
@@ -135,8 +135,9 @@ HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec
   }
   float dots[Tokens * Rows];
   KVCONTRACT_UNROLL(2)
-  for (int index = 0; index < Tokens * Rows; index += 4)
+  for (int index = 0; index < Tokens * Rows; index += 4) {
     sum_each_of_four(sums + index, dots + index);
+  }
   KVCONTRACT_UNROLL(4)
   for (std::int64_t token = 0; token < Tokens; ++token) {
     std::memcpy(sweep.scores_of(step, first + token), dots + token * Rows, Rows * sizeof(float));

@@ -8,6 +8,7 @@
 
 namespace kvcontract {
 
+// No number is negative, and only `threads` may be 0.
 struct SimdOptions {
   std::string target;  // one of simd_targets(), or empty for the best
   int threads = 0;     // at most; 0 for one on each core

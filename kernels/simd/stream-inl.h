@@ -2,7 +2,7 @@
 //
 // A tile is read as four ascending streams, one from each quarter of its tokens: one core gets more
 // from memory that way than from a single stream. Each line is asked for shortly before its use, so
-// that it is still in the L1 cache, and across pages, where the hardware's prefetcher cannot follow.
+// that it is still in the L1 cache. The hardware's prefetcher cannot follow a block table.
 #if defined(KVCONTRACT_SIMD_STREAM) == defined(HWY_TARGET_TOGGLE)
 #ifdef KVCONTRACT_SIMD_STREAM
 #undef KVCONTRACT_SIMD_STREAM
@@ -105,7 +105,8 @@ class Stream {
     }
     for (std::int64_t kv_head = first; kv_head < first + task_.kv_heads; ++kv_head) {
       const bool last = kv_head + 1 == first + task_.kv_heads;
-      Matrix& staged = staging_->read(tile, kv_head, last ? next : tile, last ? first : kv_head + 1);
+      Matrix& staged =
+          staging_->read(tile, kv_head, last ? next : tile, last ? first : kv_head + 1);
       deal(tile.tokens, quads,
            [&](std::int64_t token) { return reinterpret_cast<const std::byte*>(staged[token]); });
       kernel_(sweep);
@@ -139,9 +140,8 @@ class Stream {
 
 inline void decay_row(Stream& values, std::int64_t row, float decay) {
   for (std::int64_t channel = 0; channel < values.length(); channel += chunk_channels) {
-    for (float& sum : std::span<float, chunk_channels>(values.chunk(row, channel), chunk_channels)) {
-      sum *= decay;
-    }
+    float* sums = values.chunk(row, channel);
+    for (std::int64_t within = 0; within < chunk_channels; ++within) sums[within] *= decay;
   }
 }
 

@@ -57,8 +57,8 @@ std::vector<Task> plan(const Attention& call, std::int64_t tokens_per_part) {
         rows <= most_rows ? tokens_per_part : call.seq_lens[task.sequence] + std::int64_t{1};
     for (task.first_kv_head = 0; task.first_kv_head < kv_heads;
          task.first_kv_head += task.kv_heads) {
-      task.kv_heads = std::min(task.streams ? most_streamed_kv_heads : 1,
-                               kv_heads - task.first_kv_head);
+      task.kv_heads =
+          std::min(task.streams ? most_streamed_kv_heads : 1, kv_heads - task.first_kv_head);
       // The newest queries see the most, and go first so that threads end together.
       for (std::int64_t end = rows; end > 0; end -= task.rows) {
         task.rows = std::min(end, most_rows);

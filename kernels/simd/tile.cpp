@@ -38,9 +38,10 @@ Matrix::Matrix(std::int64_t rows, std::int64_t columns) {
 }
 
 Tile::Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std::int64_t end)
-    : first_token(first), tokens(std::min(end - first, most_tile_tokens - first % most_tile_tokens)) {
+    : first_token(first),
+      tokens(std::min(end - first, most_tile_tokens - first % most_tile_tokens)) {
   std::int64_t column = sequence * call.table_width + first / call.cache.block_size;
-  std::int32_t slot = static_cast<std::int32_t>(first % call.cache.block_size);
+  auto slot = static_cast<std::int32_t>(first % call.cache.block_size);
   for (std::int64_t token = 0; token < tokens; ++token) {
     blocks[token] = call.block_table[column];
     slots[token] = slot;
@@ -54,6 +55,10 @@ Tile::Tile(const Attention& call, std::int64_t sequence, std::int64_t first, std
 StoredRows::StoredRows(const Cache& cache, const CachePart& part)
     : part_(part),
       element_bytes_(bytes_of(cache.element)),
+      // An axis of size 1 may have any stride.
+      kv_head_bytes_(cache.kv_heads == 1 ? 0 : part.address.kv_head_stride * element_bytes_),
+      heads_are_inner_(cache.block_size == 1 ||
+                       part.address.kv_head_stride < part.address.slot_stride),
       contiguous_(adjacent_channels(part) == part.length) {
   if (contiguous_) return;
   // A latent cache's values may end within a run.

@@ -59,9 +59,9 @@ class StoredRows {
   // Whether each row's channels are adjacent.
   bool contiguous() const { return contiguous_; }
   std::int64_t row_bytes() const { return part_.length * element_bytes_; }
-  std::int64_t kv_head_bytes() const { return part_.address.kv_head_stride * element_bytes_; }
+  std::int64_t kv_head_bytes() const { return kv_head_bytes_; }
   // Whether one token's heads are closer together than one head's tokens.
-  bool heads_are_inner() const { return part_.address.kv_head_stride < part_.address.slot_stride; }
+  bool heads_are_inner() const { return heads_are_inner_; }
 
   const std::byte* start(CacheRow row) const {
     return static_cast<const std::byte*>(part_.data) +
@@ -80,6 +80,8 @@ class StoredRows {
 
   const CachePart& part_;
   std::int64_t element_bytes_;
+  std::int64_t kv_head_bytes_;
+  bool heads_are_inner_;
   bool contiguous_;
   // A row that is not contiguous is copied in pieces of one size, from these offsets in bytes.
   std::int64_t piece_bytes_ = 0;
