@@ -1,0 +1,83 @@
+// Runs the cases that fixtures/README.md describes.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/test_run.h"
+#include "contracts/table.h"
+#include "core/text.h"
+#include "readers/input.h"
+
+namespace kvcontract {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> case_files() {
+  std::vector<std::string> paths;
+  for (const auto& entry : fs::recursive_directory_iterator("fixtures")) {
+    if (entry.path().native().ends_with(".cases.toml")) paths.push_back(entry.path());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::vector<std::string> words_of(const Table& example) {
+  if (example["run"].is(Value::Type::list)) return example.texts("run");
+  std::vector<std::string> words;
+  for (const std::string_view word : split(example["run"].text(), ' ')) {
+    if (!word.empty()) words.emplace_back(word);
+  }
+  return words;
+}
+
+std::string first_cause(const Value& report) {
+  const Value::List& findings = report["findings"].list();
+  if (findings.empty() || findings[0]["causes"].list().empty()) return "";
+  const Value& cause = findings[0]["causes"].list()[0];
+  if (cause["used"].is_known()) return cause["used"].text() + " for " + cause["instead_of"].text();
+  if (cause["factor"].is_known()) return "factor " + cause["factor"].text();
+  std::vector<std::string> names = Table(cause).texts("constraint");
+  std::sort(names.begin(), names.end());
+  return join(names, " ");
+}
+
+void run_example(const fs::path& folder, const Table& file, const Table& example) {
+  example.allow({"run", "files", "errors", "warnings", "cause", "says", "exit"});
+  const Workplace here;
+  fs::copy(folder, here.path(), fs::copy_options::recursive);
+  for (const Table* table : {&file, &example}) {
+    for (const auto& [name, text] : table->members("files")) here.write(name, text.text());
+  }
+  const std::vector<std::string> words = words_of(example);
+  const Ran ran = here.run(words);
+  SCOPED_TRACE(ran.text);
+
+  EXPECT_EQ(ran.rules("error"), example.texts("errors"));
+  EXPECT_EQ(ran.rules("warning"), example.texts("warnings"));
+  const int usual_exit = words[0] == "check" && example.has("errors") ? 1 : 0;
+  EXPECT_EQ(ran.exit, example.has("exit") ? example["exit"].integer() : usual_exit);
+  if (example.has("cause")) {
+    EXPECT_EQ(first_cause(ran.json), example.text("cause"));
+  }
+  for (const std::string& part : example.texts("says")) EXPECT_TRUE(ran.says(part)) << part;
+}
+
+class Examples : public testing::TestWithParam<std::string> {};
+
+TEST_P(Examples, Hold) {
+  const Input input = Input::open(GetParam());
+  const Table file(parse_toml(input.read_up_to(0, input.size()), GetParam()));
+  file.allow({"format", "files", "cases"});
+  ASSERT_FALSE(file.members("cases").empty());
+  for (const auto& [name, example] : file.members("cases")) {
+    SCOPED_TRACE(name);
+    run_example(fs::path(GetParam()).parent_path(), file, Table(example));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Examples, testing::ValuesIn(case_files()));
+
+}  // namespace
+}  // namespace kvcontract

@@ -1,0 +1,50 @@
+// For tests: runs the command line in a folder of its own, once for text and once for JSON.
+#pragma once
+
+#include <filesystem>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "readers/json.h"
+#include "testing/temporary_folder.h"
+
+namespace kvcontract {
+
+struct Ran {
+  int exit = 0;
+  std::string text;  // standard output, and then standard error
+  Value json;
+
+  bool says(const std::string& part) const { return text.find(part) != std::string::npos; }
+
+  std::vector<std::string> rules(const char* severity) const {
+    std::vector<std::string> ids;
+    if (!json["findings"].is_known()) return ids;
+    for (const Value& finding : json["findings"].list()) {
+      if (finding["severity"] == severity) ids.push_back(finding["rule"].text());
+    }
+    return ids;
+  }
+};
+
+class Workplace : public TemporaryFolder {
+ public:
+  Ran run(std::vector<std::string> words) const {
+    const std::filesystem::path before = std::filesystem::current_path();
+    std::filesystem::current_path(path());
+    std::ostringstream text;
+    std::ostringstream json;
+    std::ostringstream errors;
+    const Exit exit = run_command_line(words, {text, errors});
+    Ran ran{.exit = static_cast<int>(exit), .text = text.str() + errors.str()};
+    words.insert(words.begin() + 1, {"--format", "json"});
+    run_command_line(words, {json, errors});
+    std::filesystem::current_path(before);
+    if (json.str().starts_with('{')) ran.json = parse_json(json.str(), "the report");
+    return ran;
+  }
+};
+
+}  // namespace kvcontract
