@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "checks/settings.h"
 #include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "readers/dotted_keys.h"
 #include "readers/json.h"
+#include "readers/words.h"
 
 namespace kvcontract {
 namespace {

@@ -158,12 +158,10 @@ class Repairer {
   // Notes what the repair mends, and returns the first such test of keys. Null if it does harm.
   const Comparison* tally(Repair& repair) const {
     if (repair.after.unchecked.size() > current_.unchecked.size()) return nullptr;
+    const std::vector<const Comparison*> left = repair.after.mismatches();
     std::set<std::string> still_broken;
-    for (const Comparison* comparison : repair.after.mismatches()) {
-      const Rule* rule = comparison->mismatch->rule;
-      const bool is_harmless =
-          rule != nullptr && (rule->derived || rule->advice.severity != Severity::error);
-      if (!broken_.contains(comparison->id()) && !is_harmless) return nullptr;
+    for (const Comparison* comparison : left) {
+      if (!broken_.contains(comparison->id()) && !may_break(*comparison, left)) return nullptr;
       still_broken.insert(comparison->id());
     }
     const Comparison* lead = nullptr;
@@ -173,6 +171,19 @@ class Repairer {
       if (lead == nullptr && comparison->tests_keys()) lead = comparison;
     }
     return lead;
+  }
+
+  bool may_break(const Comparison& comparison, const std::vector<const Comparison*>& left) const {
+    if (const Rule* rule = comparison.mismatch->rule) {
+      return rule->derived || rule->advice.severity != Severity::error;
+    }
+    // Two wrong factors may have cancelled in a page's size. The other is then still to be mended.
+    const auto is_other_fault = [&](const Comparison* other) {
+      return other->tests_keys() && other->product.factors.size() <= 2 &&
+             broken_.contains(other->id());
+    };
+    return comparison.kind == Comparison::Kind::operand && comparison.product.factors.size() > 2 &&
+           std::any_of(left.begin(), left.end(), is_other_fault);
   }
 
   void describe(Binding& after, const Mismatch& lead, Repair& repair) const {

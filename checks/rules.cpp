@@ -143,7 +143,7 @@ void compare_rule(Scope& scope, const Rule& rule, Comparison comparison, Compari
   const Value all_layers = scope.range_of("layer");
   if (!broken_layers.empty() && all_layers.is(Value::Type::list) &&
       broken_layers.size() < all_layers.list().size()) {
-    comparison.mismatch->finding.notes.push_back("this is in layer " + ranges(broken_layers));
+    comparison.mismatch->finding.notes.push_back("this is in " + numbered("layer", broken_layers));
   }
   if (!comparison.mismatch && !remaining.empty()) {
     comparison.what.subject = join(remaining, "; in other layers ");

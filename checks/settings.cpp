@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/dtype.h"
 #include "core/error.h"
 #include "core/quantity.h"
 #include "core/text.h"
+#include "readers/words.h"
 
 namespace kvcontract {
 namespace {
@@ -58,15 +58,6 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
 }
 
 }  // namespace
-
-Value typed_word(std::string_view word) {
-  if (const auto integer = parse_integer(word)) return *integer;
-  if (word == "true" || word == "false") return word == "true";
-  double real = 0;
-  const auto parsed = std::from_chars(word.begin(), word.end(), real, std::chars_format::general);
-  if (parsed.ec == std::errc() && parsed.ptr == word.end()) return real;
-  return std::string(word);
-}
 
 Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime) {
   Value::Map values;

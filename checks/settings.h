@@ -18,9 +18,6 @@ struct Observation {
   Origin origin;
 };
 
-// A word of a command line as a number, true or false, or else a string.
-Value typed_word(std::string_view word);
-
 // A map from quantities to values.
 Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime);
 

@@ -120,7 +120,7 @@ class WeightComparer {
       if (!stored_.layers.contains(layer)) gaps.push_back(layer);
     }
     if (!gaps.empty())
-      add_missing(fmt::format("{} has no weights for layer {}", path_, ranges(gaps)), "");
+      add_missing(fmt::format("{} has no weights for {}", path_, numbered("layer", gaps)), "");
   }
 
   void add_missing(const std::string& message, const std::string& part) {
@@ -150,8 +150,8 @@ class WeightComparer {
   void compare_presence() {
     for (const auto& [which, presence] : presence_) {
       if (!presence.seen || presence.lacking.empty()) continue;
-      add_missing(fmt::format("{} has no `{}` in layer {}, though other {} layers have one", path_,
-                              which.first, ranges(presence.lacking),
+      add_missing(fmt::format("{} has no `{}` in {}, though other {} layers have one", path_,
+                              which.first, numbered("layer", presence.lacking),
                               parse_layer_kind(which.second) ? which.second : "such"),
                   which.first + which.second);
     }

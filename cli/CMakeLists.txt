@@ -3,7 +3,9 @@ find_package(CLI11 REQUIRED)
 kvcontract_layer(cli
   SOURCES check_command.cpp command_line.cpp contracts_command.cpp output.cpp
   USES checks reports
-  LIBRARIES CLI11::CLI11)
+  LIBRARIES CLI11::CLI11
+  TESTS command_line_test.cpp examples_test.cpp folders_test.cpp weights_test.cpp
+  TEST_LIBRARIES kvcontract_testing)
 target_compile_definitions(kvcontract_cli PRIVATE KVCONTRACT_VERSION="${PROJECT_VERSION}")
 # It runs once, and takes three times as long to compile when optimised.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -8,5 +8,6 @@ kvcontract_layer(contracts
           evaluation.cpp expression.cpp family_scope.cpp functions.cpp library.cpp names.cpp
           recognition.cpp runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp table.cpp tokens.cpp
           toml.cpp
-  USES core readers)
+  USES core readers
+  TESTS addressing_test.cpp expression_test.cpp library_test.cpp)
 target_include_directories(kvcontract_contracts SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

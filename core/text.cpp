@@ -120,6 +120,14 @@ std::string ranges(const std::vector<std::int64_t>& numbers) {
   return join(runs, ", ");
 }
 
+std::string numbered(std::string_view noun, const std::vector<std::int64_t>& numbers) {
+  std::string text = ranges(numbers);
+  if (text.size() > 36)
+    text = fmt::format("{}, ...{}", text.substr(0, text.rfind(',', 24)),
+                       text.substr(text.rfind(',') + 1));
+  return fmt::format("{}{} {}", noun, numbers.size() == 1 ? "" : "s", text);
+}
+
 std::string binary_size(std::int64_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto size = static_cast<double>(bytes);

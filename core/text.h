@@ -36,6 +36,9 @@ std::string counted(std::int64_t count, std::string_view noun);
 // "0-3, 8, 10-11", for ascending numbers.
 std::string ranges(const std::vector<std::int64_t>& numbers);
 
+// "layers 0-3, 8". A long list is cut to its start and end.
+std::string numbered(std::string_view noun, const std::vector<std::int64_t>& numbers);
+
 // "512 B", "1.5 GiB".
 std::string binary_size(std::int64_t bytes);
 

@@ -12,6 +12,7 @@
 #include "readers/mlir.h"
 #include "readers/safetensors.h"
 #include "readers/utf16.h"
+#include "readers/yaml.h"
 
 namespace kvcontract {
 namespace {
@@ -76,15 +77,17 @@ Document read_document(const Input& input) {
   const std::string head = input.read_up_to(0, head_bytes);
   const std::string extension = std::filesystem::path(input.name()).extension();
   const bool expected = has_known_extension(input.name());
+  const bool is_yaml = extension == ".yaml" || extension == ".yml";
   if (head.starts_with("GGUF")) return read_gguf(input);
   if (head.starts_with("IRPA")) return read_irpa(input);
   if (looks_like_safetensors(head, extension)) return read_safetensors(input);
-  if (expected && is_utf16(head)) return read_document(utf16_to_utf8(input));
+  if ((expected || is_yaml) && is_utf16(head)) return read_document(utf16_to_utf8(input));
   refuse_opaque_model(input, head, extension);
 
   std::string_view text = head;
   if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
   text = trimmed_front(text);
+  if (is_yaml) return read_yaml(input);
   // Comments and aliases may fill the whole head.
   const bool has_mlir_preamble = extension == ".mlir" && text.find_first_of("/#!") == 0;
   if (has_mlir_preamble || looks_like_mlir(text)) return read_mlir(input);

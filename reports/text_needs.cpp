@@ -23,15 +23,6 @@ std::string source_of(const Value& value) {
   return origin->key.empty() ? place : fmt::format("{} in {}", origin->key, place);
 }
 
-// "layers 0-3, 8"; a long regular run is cut to its start and end.
-std::string numbered(std::string_view noun, const std::vector<std::int64_t>& numbers) {
-  std::string text = ranges(numbers);
-  if (text.size() > 36)
-    text = fmt::format("{}, ...{}", text.substr(0, text.rfind(',', 24)),
-                       text.substr(text.rfind(',') + 1));
-  return fmt::format("{}{} {}", noun, numbers.size() == 1 ? "" : "s", text);
-}
-
 // Layers with equal keys, in the order of the first of each.
 template <class Item, class Same>
 std::vector<std::vector<std::int64_t>> group_layers(const std::vector<Item>& by_layer, Same same) {

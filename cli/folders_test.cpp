@@ -1,0 +1,56 @@
+#include <gtest/gtest.h>
+
+#include "cli/test_run.h"
+#include "testing/toy_llama.h"
+
+namespace kvcontract {
+namespace {
+
+TEST(Folders, HoldSeveralDeployments) {
+  const Workplace here;
+  const ToyLlama toy;
+  here.write("a.gguf", gguf_file(toy.gguf_keys(), toy.gguf_tensors()));
+  here.write("b.gguf", gguf_file(ToyLlama{.kv_heads = 20}.gguf_keys(), toy.gguf_tensors()));
+  here.write("mmproj.gguf", gguf_file({{"general.architecture", "clip"}}));
+  here.write("notes.txt", "hello");
+  const Ran ran = here.run({"check", "."});
+  EXPECT_EQ(ran.exit, 1);
+  ASSERT_EQ(ran.json["deployments"].list().size(), 2U);
+  EXPECT_EQ(ran.json["deployments"].list()[0]["verdict"], Value("pass"));
+  EXPECT_EQ(ran.json["deployments"].list()[1]["name"], Value("b.gguf"));
+  EXPECT_TRUE(ran.says("mmproj.gguf (a projector)") && ran.says("notes.txt")) << ran.text;
+}
+
+TEST(Folders, ThatCompareNothingDoNotPass) {
+  const Workplace here;
+  EXPECT_EQ(here.run({"check", "."}).json["verdict"], Value("unchecked"));
+  here.write("other.json", R"({"a": 1})");
+  EXPECT_EQ(here.run({"check", "."}).exit, 2);
+  EXPECT_EQ(here.run({"check", "other.json", "--runtime", "paged"}).exit, 2);
+}
+
+TEST(Folders, AnUnknownFamilySaysWhatToSupply) {
+  const Workplace here;
+  here.write("config.json", R"({"model_type": "novel", "num_hidden_layers": 2})");
+  const Ran ran = here.run({"report", "."});
+  EXPECT_TRUE(ran.exit == 2 && ran.says("\"novel\" is not a family that we know") &&
+              ran.says("--contracts"))
+      << ran.text;
+  const Ran stated =
+      here.run({"report", ".", "--set", "block_count=2", "--set", "attention_head_count=6", "--set",
+                "attention_head_count_kv=3", "--set", "key_length=8"});
+  EXPECT_TRUE(stated.exit == 0 && stated.says("3 KV heads * (8 + 8)")) << stated.text;
+
+  here.write("families/novel.toml", "format = 1\n[transformers.novel]\nextends = 'mistral'\n");
+  EXPECT_EQ(here.run({"report", "config.json", "--contracts", "families"}).exit, 0);
+}
+
+TEST(Folders, AnUnknownWrapperOfAKnownModelIsFine) {
+  const Workplace here;
+  here.write("config.json", R"({"model_type": "novel_vl", "num_hidden_layers": 9,
+                                "text_config": {"model_type": "mistral", "num_hidden_layers": 2}})");
+  EXPECT_EQ(here.run({"report", "."}).json["model"]["layers"].list().size(), 2U);
+}
+
+}  // namespace
+}  // namespace kvcontract

@@ -1,0 +1,19 @@
+#include "readers/words.h"
+
+#include <charconv>
+
+#include "core/text.h"
+
+namespace kvcontract {
+
+Value typed_word(std::string_view word) {
+  if (const auto integer = parse_integer(word)) return *integer;
+  if (word == "true" || word == "True") return true;
+  if (word == "false" || word == "False") return false;
+  double real = 0;
+  const auto parsed = std::from_chars(word.begin(), word.end(), real);
+  if (parsed.ec == std::errc() && parsed.ptr == word.end()) return real;
+  return std::string(word);
+}
+
+}  // namespace kvcontract

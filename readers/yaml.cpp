@@ -1,0 +1,103 @@
+#include "readers/yaml.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "readers/formats.h"
+#include "readers/limits.h"
+#include "readers/words.h"
+
+namespace kvcontract {
+namespace {
+
+// Aliases let a small file stand for a huge tree, so values are counted as well as bytes.
+constexpr std::uint64_t most_yaml_bytes = limits::mebibyte / 4;
+constexpr std::uint64_t most_yaml_values = 1 << 16;
+
+class YamlConverter {
+ public:
+  YamlConverter(std::string_view text, std::string file) : file_(std::move(file)) {
+    for (const std::string_view line : split(text, '\n')) {
+      lines_.push_back(std::make_shared<const std::string>(line.substr(0, line.find('\r'))));
+    }
+  }
+
+  Origin origin(const YAML::Mark& mark, std::size_t byte_count, const std::string& key) const {
+    const auto line = std::clamp<std::int64_t>(mark.line, 0, std::ssize(lines_) - 1);
+    const auto first = std::min<std::size_t>(std::max(mark.column, 0), lines_[line]->size());
+    return {.file = file_, .key = key, .span = TextSpan{lines_[line], line + 1, first, byte_count}};
+  }
+
+  Value convert(const YAML::Node& node, const std::string& key, std::uint64_t depth) {
+    const Origin place = origin(node.Mark(), node.IsScalar() ? node.Scalar().size() : 1, key);
+    value_count_ += 1 + (node.IsScalar() ? node.Scalar().size() / 256 : 0);
+    if (depth > limits::nesting || value_count_ > most_yaml_values) {
+      throw InputError(place, "this is nested too deeply, or expands to too many values");
+    }
+    if (node.IsScalar()) {
+      const bool is_plain = node.Tag() == "?";
+      return (is_plain ? typed_word(node.Scalar()) : Value(node.Scalar())).from(place);
+    }
+    if (node.IsSequence()) {
+      Value::List items;
+      for (const YAML::Node& item : node) items.push_back(convert(item, key, depth + 1));
+      return Value(std::move(items)).from(place);
+    }
+    return (node.IsMap() ? members(node, key, depth) : Value::null()).from(place);
+  }
+
+ private:
+  Value members(const YAML::Node& node, const std::string& key, std::uint64_t depth) {
+    Value::Map all;
+    for (const auto& member : node) {
+      const std::string name = member.first.Scalar().substr(0, 256);
+      const std::string path = key.empty() ? name : fmt::format("{:.200}.{}", key, name);
+      const Value value = convert(member.second, path, depth + 1);
+      if (const auto [earlier, added] = all.emplace(name, value);
+          !added && earlier->second != value) {
+        throw InputError(*value.origin(),
+                         fmt::format("`{}` is given twice with different values, here and at {}",
+                                     path, earlier->second.origin()->place()));
+      }
+    }
+    // A merge key supplies what the map does not state itself.
+    const auto merge = all.extract("<<");
+    const Value bases = merge ? merge.mapped() : Value();
+    for (const Value& base : bases.is(Value::Type::list) ? bases.list() : Value::List{bases}) {
+      if (base.is(Value::Type::map)) all.insert(base.map().begin(), base.map().end());
+    }
+    return all;
+  }
+
+  std::string file_;
+  std::vector<std::shared_ptr<const std::string>> lines_;
+  std::uint64_t value_count_ = 0;
+};
+
+}  // namespace
+
+Document read_yaml(const Input& input) {
+  if (input.size() > most_yaml_bytes) {
+    throw ForeignFile(input.name(),
+                      fmt::format("YAML of more than {} bytes is not read", most_yaml_bytes),
+                      false);
+  }
+  std::string text = input.read_up_to(0, input.size());
+  if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
+  YamlConverter converter(text, input.name());
+  try {
+    const Value keys = converter.convert(YAML::Load(text), "", 0);
+    if (keys.is(Value::Type::map)) return {.path = input.name(), .format = "yaml", .keys = keys};
+  } catch (const YAML::Exception& error) {
+    throw ForeignFile(input.name(),
+                      fmt::format("not valid YAML: {} ({})", error.msg,
+                                  converter.origin(error.mark, 1, "").place()),
+                      true);
+  }
+  throw ForeignFile(input.name(), "this YAML is not a map of settings", false);
+}
+
+}  // namespace kvcontract
