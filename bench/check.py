@@ -62,14 +62,16 @@ def measure(folder: Path) -> None:
             case.check.run()
             case.md5sum.run()
 
-    print("| Input | MB read | check, ms | md5sum, ms | Ratio | Ratio of CPU time | Peak MiB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Input | MB read | check, ms (CPU) | md5sum, ms (CPU) | Ratio (CPU) | Peak MiB |")
+    print("|---|--:|--:|--:|--:|--:|")
     for case in cases:
         check, md5sum = case.check, case.md5sum
         print(
-            f"| {case.name} | {case.read_bytes / 1e6:.1f} | {check.wall_ms:.1f} "
-            f"| {md5sum.wall_ms:.1f} | {check.wall_ms / md5sum.wall_ms:.2f} "
-            f"| {check.cpu_ms / md5sum.cpu_ms:.2f} | {check.peak_mebibytes():.1f} |"
+            f"| {case.name} | {case.read_bytes / 1e6:.1f} "
+            f"| {check.wall_ms:.1f} ({check.cpu_ms:.1f}) "
+            f"| {md5sum.wall_ms:.1f} ({md5sum.cpu_ms:.1f}) "
+            f"| {check.wall_ms / md5sum.wall_ms:.2f} ({check.cpu_ms / md5sum.cpu_ms:.2f}) "
+            f"| {check.peak_mebibytes():.1f} |"
         )
     growth = tenfold.check.cpu_ms / gguf.check.cpu_ms
     print(f"\nTen times the header takes {growth:.1f} times the CPU time.")

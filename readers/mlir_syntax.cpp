@@ -56,7 +56,8 @@ std::string_view after(std::string_view text, std::string_view marker) {
 
 std::string_view leading_name(std::string_view text) {
   const auto end = std::find_if_not(text.begin(), text.end(), [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '$' || c == '%';
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || c == '_' ||
+           c == '.' || c == '$' || c == '%';
   });
   return text.substr(0, end - text.begin());
 }
@@ -84,6 +85,9 @@ std::optional<List> split_list(std::string_view text) {
 }
 
 std::int64_t brace_balance(std::string_view line) {
+  // Few lines have any, and a search is several times quicker than the walk below.
+  if (line.find('{') == std::string_view::npos && line.find('}') == std::string_view::npos)
+    return 0;
   std::int64_t balance = 0;
   for (std::size_t at = 0; at < line.size(); ++at) {
     switch (line[at]) {

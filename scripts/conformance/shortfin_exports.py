@@ -59,7 +59,9 @@ def untouched(variant: Variant) -> Iterator[Trial]:
         yield variant.fault, None if named.exit_code == 1 else summary(named)
         return
     dated = harness.kvcontract("check", variant.folder)
-    unclean = [outcome for outcome in (named, dated) if outcome.exit_code or outcome.report["findings"]]
+    unclean = [
+        outcome for outcome in (named, dated) if outcome.exit_code or outcome.report["findings"]
+    ]
     yield "the folder", summary(unclean[0]) if unclean else None
 
 
