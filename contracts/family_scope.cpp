@@ -23,6 +23,7 @@ bool has_window(LayerKind kind) { return kind == LayerKind::sliding || kind == L
 Value FamilyScope::compute(std::string_view name) {
   if (name == "keys") return file_.keys;
   if (name == "file") return file_.file;
+  if (name == "unedited_file") return file_.document->keys;
   if (name == "architecture") return file_.architecture;
   if (name == "family") return file_.family_name;
   if (const auto other = file_.companions.find(name); other != file_.companions.end()) {
