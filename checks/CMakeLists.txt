@@ -1,5 +1,6 @@
 kvcontract_layer(checks
-  SOURCES check.cpp compare.cpp comparison.cpp deployment.cpp expectations.cpp findings.cpp fit.cpp
+  SOURCES explain.cpp known_messages.cpp latent.cpp matrix.cpp
+          check.cpp compare.cpp comparison.cpp deployment.cpp expectations.cpp findings.cpp fit.cpp
           flags.cpp gather.cpp observations.cpp proposals.cpp repair.cpp repair_finding.cpp roles.cpp
           rules.cpp settings.cpp signatures.cpp statements.cpp stored_weights.cpp weights.cpp
           whole_files.cpp wording.cpp

@@ -174,7 +174,11 @@ class DeploymentBuilder {
 }  // namespace
 
 std::vector<Deployment> gather(Library& library, const Request& request) {
-  const auto evidence = std::make_shared<const Evidence>(read_paths(request.paths));
+  return gather(library, request, std::make_shared<const Evidence>(read_paths(request.paths)));
+}
+
+std::vector<Deployment> gather(Library& library, const Request& request,
+                               const std::shared_ptr<const Evidence>& evidence) {
   const Roles roles = assign_roles(library, request, *evidence);
   std::vector<Deployment> deployments;
   for (const Cast& cast : split_into_deployments(roles.all)) {

@@ -11,5 +11,8 @@ namespace kvcontract {
 // Reads what a request names, and returns at least one deployment. A file that cannot be read is
 // listed in its opening report; a bad flag is an InputError.
 std::vector<Deployment> gather(Library& library, const Request& request);
+// The same, with the paths already read.
+std::vector<Deployment> gather(Library& library, const Request& request,
+                               const std::shared_ptr<const Evidence>& evidence);
 
 }  // namespace kvcontract

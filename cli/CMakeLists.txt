@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 kvcontract_layer(cli
-  SOURCES check_command.cpp command_line.cpp contracts_command.cpp output.cpp
+  SOURCES check_command.cpp command_line.cpp contracts_command.cpp explain_command.cpp output.cpp
   USES checks reports
   LIBRARIES CLI11::CLI11
   TESTS command_line_test.cpp examples_test.cpp folders_test.cpp gguf_models_test.cpp weights_test.cpp

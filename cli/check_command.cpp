@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checks/check.h"
+#include "checks/matrix.h"
 #include "cli/output.h"
 
 namespace kvcontract {
@@ -9,6 +10,8 @@ namespace {
 std::vector<Report> checked(const Arguments& arguments) {
   try {
     Library library(arguments.contract_folders);
+    if (arguments.request.runtime == "all")
+      return check_on_every_runtime(library, arguments.request);
     return check(library, arguments.request);
   } catch (const InputError& error) {
     return {Report{.unchecked = {blocked_by(error)}}};

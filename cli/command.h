@@ -17,6 +17,7 @@ struct Arguments {
   std::vector<std::string> contract_folders;
   std::string format = "text";
   std::vector<std::string> output_paths;
+  std::string log_path;
   std::string name;  // of a contract
 };
 
@@ -29,6 +30,7 @@ struct Console {
 // Each may throw InputError.
 Exit run_check(const Arguments& arguments, const Console& console);
 Exit run_report(const Arguments& arguments, const Console& console);
+Exit run_explain(const Arguments& arguments, const Console& console);
 Exit run_contracts(const Arguments& arguments, const Console& console);
 
 Exit exit_for(const std::vector<Report>& reports);

@@ -30,6 +30,12 @@ class CommandLine {
     add_deployment_options(
         add_command("report", "Show the model, every expected shape and memory too", run_report));
 
+    CLI::App& explain = add_command("explain", "Explain a shape error from its log", run_explain);
+    explain.add_option("LOG", arguments.log_path, "The log, or - for standard input")
+        ->type_name("")
+        ->required();
+    add_deployment_options(explain);
+
     CLI::App& contracts = add_command("contracts", "List contracts, or show one", run_contracts);
     contracts.add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
     add_contracts_option(contracts);

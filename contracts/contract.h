@@ -51,6 +51,7 @@ struct Advice {
   Severity severity = Severity::error;
   Template message;
   Template asserted;  // what the runtime says, if it checks; empty if it merely relies on it
+  std::vector<Template> symptoms;  // what a library says when the runtime has not checked
   Template fix;
   std::string about;
   std::string source;

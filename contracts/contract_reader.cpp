@@ -56,11 +56,15 @@ Axis read_axis(const std::string& name, const Table& table) {
 }
 
 Advice read_advice(const Table& table, const std::vector<std::string>& other_keys) {
-  table.allow(other_keys + std::vector<std::string>{"severity", "message", "asserted", "fix",
-                                                    "about", "source"});
+  table.allow(other_keys + std::vector<std::string>{"severity", "message", "asserted", "symptoms",
+                                                    "fix", "about", "source"});
+  std::vector<Template> symptoms;
+  for (const Value& text : table.items("symptoms", Value::Type::text))
+    symptoms.push_back(parse_template(text));
   return {static_cast<Severity>(table.choice("severity", {"error", "warning", "note"})),
           optional_template(table, "message"),
           optional_template(table, "asserted"),
+          symptoms,
           optional_template(table, "fix"),
           table.text("about"),
           table.text("source")};
@@ -234,9 +238,9 @@ Contract read_family(const std::string& name, const Value& value) {
 
 Contract read_runtime(const Value& value, const std::string& release) {
   const Table table(value);
-  Contract runtime =
-      read_common(table, {"format", "name", "verified", "releases", "versions", "quantities",
-                          "tensors", "operands", "entry_points", "operations", "flags"});
+  Contract runtime = read_common(
+      table, {"format", "name", "verified", "log_signs", "releases", "versions", "quantities",
+              "tensors", "operands", "entry_points", "operations", "flags"});
   runtime.name = table.text("name");
   runtime.release = release;
   for (const auto& [name, quantity] : table.members("quantities")) {

@@ -64,7 +64,9 @@ class NameChecker {
     check(tensor.forms, tensor.orders, tensor.dtype, tensor.bytes);
   }
   void check(const Axis& axis) { check(axis.size); }
-  void check(const Advice& advice) { check(advice.message, advice.asserted, advice.fix); }
+  void check(const Advice& advice) {
+    check(advice.message, advice.asserted, advice.symptoms, advice.fix);
+  }
   void check(const OperandUse& use) { check(use.when); }
   void check(const EntryPoint& entry) { check(entry.each, entry.arguments, entry.results); }
   void check(const CacheOperation& operation) { check(operation.when, operation.advice); }

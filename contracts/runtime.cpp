@@ -38,15 +38,17 @@ Runtime::Runtime(const Value& table, const Runtime* base, std::string_view sourc
   if (base != nullptr) {
     // A file that amends a runtime of the same name keeps that one's releases.
     const bool amends = table["name"] == base->name_;
-    const Value inherited = amends ? base->table_
-                                   : without(base->table_at(base->newest_release()),
-                                             {"about", "verified", "releases", "versions"});
+    const Value inherited =
+        amends ? base->table_
+               : without(base->table_at(base->newest_release()),
+                         {"about", "verified", "log_signs", "releases", "versions"});
     table_ = merged(inherited, table).from(table);
   }
   const Table own(table_);
   name_ = own.text("name");
   about_ = own.text("about");
   verified_ = own.text("verified");
+  log_signs_ = own.texts("log_signs");
   releases_ = own.texts("releases");
   for (std::size_t index = 1; index < releases_.size(); ++index) {
     if (release_numbers(releases_[index - 1]) < release_numbers(releases_[index])) continue;

@@ -16,6 +16,8 @@ class Runtime {
   const std::string& name() const { return name_; }
   const std::string& about() const { return about_; }
   const std::string& verified() const { return verified_; }  // whether it was run, or only read
+  // Text by which a traceback shows that it comes from this runtime.
+  const std::vector<std::string>& log_signs() const { return log_signs_; }
   std::string_view source_text() const { return source_text_; }
   const std::vector<std::string>& releases() const { return releases_; }  // oldest first
   std::string newest_release() const { return releases_.empty() ? "" : releases_.back(); }
@@ -36,6 +38,7 @@ class Runtime {
   std::string name_;
   std::string about_;
   std::string verified_;
+  std::vector<std::string> log_signs_;
   std::vector<std::string> releases_;
   mutable ByName<Contract> contracts_;
 };

@@ -71,6 +71,9 @@ struct FuzzSummary {
 
 // Everything known about one deployment. Every output format renders this and nothing else.
 struct Report {
+  enum class Purpose { gate, matrix_row, explanation };
+
+  Purpose purpose = Purpose::gate;
   std::string name;  // tells several deployments apart
   std::string runtime_name;
   std::string runtime_version;
@@ -78,6 +81,8 @@ struct Report {
   Value::Map settings;  // the deployment's quantities that something states
   std::vector<ExpectedTensor> tensors;
   std::optional<CacheMemory> memory;
+  // In a matrix: those that work, where the runtime shards that way.
+  std::optional<std::vector<std::int64_t>> tensor_parallel_degrees;
   std::vector<Finding> findings;  // most important first
   std::vector<Compared> compared;
   std::vector<Unchecked> unchecked;

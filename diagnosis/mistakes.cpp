@@ -2,14 +2,10 @@
 
 #include <algorithm>
 
-#include "contracts/table.h"
-#include "core/embedded.h"
 #include "core/quantity.h"
+#include "diagnosis/data.h"
 
 namespace kvcontract {
-
-std::span<const EmbeddedFile> built_in_confusions();
-
 namespace {
 
 struct Confusion {
@@ -17,6 +13,7 @@ struct Confusion {
   Expression used;
   std::string factor;
   Template story;
+  bool is_rare = false;
 };
 
 struct Confusions {
@@ -26,13 +23,13 @@ struct Confusions {
 
 const Confusions& confusions() {
   static const Confusions known = [] {
-    const EmbeddedFile& file = built_in_confusions()[0];
-    const Table root(parse_toml(file.text, std::string(file.path)));
+    const Table root = diagnosis_data("confusions.toml");
     Confusions read{.common_head_sizes = root.items("common_head_sizes", Value::Type::integer)};
     for (const Value& item : root.items("confusions", Value::Type::map)) {
       const Table table(item);
       read.all.push_back({table.text("quantity"), parse_expression(table.required("used")),
-                          table.text("factor"), parse_template(table.required("story"))});
+                          table.text("factor"), parse_template(table.required("story")),
+                          table.flag("is_rare")});
     }
     return read;
   }();
@@ -41,9 +38,10 @@ const Confusions& confusions() {
 
 }  // namespace
 
-std::vector<KnownMistake> possible_mistakes(Scope& scope) {
+std::vector<KnownMistake> possible_mistakes(Scope& scope, bool with_rare) {
   std::vector<KnownMistake> mistakes;
   for (const Confusion& confusion : confusions().all) {
+    if (confusion.is_rare && !with_rare) continue;
     const Value right = scope.get(confusion.quantity);
     const Value wrong = scope.evaluate(confusion.used);
     if (!right.is(Value::Type::integer) || !wrong.is(Value::Type::integer) || wrong == right)
@@ -52,7 +50,8 @@ std::vector<KnownMistake> possible_mistakes(Scope& scope) {
     const Cause cause = confusion.factor.empty() ? Cause{.used = std::string(confusion.used.text()),
                                                          .instead_of = confusion.quantity}
                                                  : Cause{.factor = confusion.factor};
-    mistakes.push_back({confusion.quantity, wrong, cause, scope.render(confusion.story)});
+    mistakes.push_back(
+        {confusion.quantity, wrong, cause, scope.render(confusion.story), confusion.is_rare});
   }
   return mistakes;
 }

@@ -17,10 +17,11 @@ struct KnownMistake {
   Value wrong_value;
   Cause cause;
   std::string story;
+  bool is_rare = false;  // too rare to suspect, unless a tensor's name points to it
 };
 
 // The mistakes that would change a quantity in this scope, the most frequent first.
-std::vector<KnownMistake> possible_mistakes(Scope& scope);
+std::vector<KnownMistake> possible_mistakes(Scope& scope, bool with_rare = false);
 
 // Those under which `fits` holds; it is called with each one assumed in the scope. A lone one is
 // likely, and several are all merely possible.

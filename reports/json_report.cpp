@@ -33,6 +33,8 @@ class ReportWriter : public JsonWriter {
     key("tensors").array_of(report.tensors, [&](const auto& item) { tensor(item); });
     key("memory");
     report.memory ? memory(*report.memory) : value({});
+    if (report.tensor_parallel_degrees)
+      key("tensor_parallel_degrees").array_of(*report.tensor_parallel_degrees);
     key("findings").array_of(report.findings, [&](const auto& item) { finding(item); });
     key("compared").array_of(report.compared, [&](const Compared& item) {
       value(Value::Map{{"rule", item.rule}, {"subject", item.subject}});

@@ -8,6 +8,7 @@
 
 #include "core/text.h"
 #include "reports/text_finding.h"
+#include "reports/text_matrix.h"
 #include "reports/text_needs.h"
 
 namespace kvcontract {
@@ -105,6 +106,10 @@ void print_report(Terminal& out, const Report& report, const TextOptions& option
   for (const Unchecked& item : report.unchecked) {
     if (item.kind == Unchecked::Kind::blocking) print_obstacle(out, item);
   }
+  if (report.purpose == Report::Purpose::explanation) {
+    print_unchecked(out, report, Unchecked::Kind::open, "not used");
+    return;
+  }
   out.paragraph();
   if (!report.compared.empty()) print_aside(out, "compared", compared_text(report));
   for (const Compared& item : report.compared) {
@@ -122,6 +127,10 @@ void print_report(Terminal& out, const Report& report, const TextOptions& option
 
 std::string text_report(const std::vector<Report>& reports, const TextOptions& options) {
   Terminal out(options.colour);
+  if (options.with_needs && reports[0].purpose == Report::Purpose::matrix_row && reports[0].model) {
+    print_matrix(out, reports);
+    return out.text();
+  }
   std::map<Verdict, std::int64_t> counts;
   for (const Report& report : reports) {
     out.paragraph();

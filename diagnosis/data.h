@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "contracts/table.h"
+
+namespace kvcontract {
+
+// One of this folder's TOML files, which are compiled in.
+Table diagnosis_data(std::string_view file_name);
+
+}  // namespace kvcontract

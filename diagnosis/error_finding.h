@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/finding.h"
+#include "diagnosis/logged_error.h"
+#include "diagnosis/size_pairs.h"
+
+namespace kvcontract {
+
+// What the numbers of a library's error are made of, and which mistakes fit them. `error` must
+// have a message. `layers` is empty if there is no model.
+Finding diagnose_error(const LoggedError& error, const LayerSizes& layers);
+
+}  // namespace kvcontract

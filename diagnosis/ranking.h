@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "diagnosis/clashes.h"
+#include "diagnosis/size_pairs.h"
+
+namespace kvcontract {
+
+// A known mistake that gives the two sizes of a clash.
+struct Reading {
+  SizePair pair;  // its products are those of the clash, free factors included
+  bool left_is_right = false;
+  std::int64_t guessed_shards = 0;  // the tensor_parallel that it needs, if nothing states one
+};
+
+// One for each cause that fits, the likeliest first and with its confidence set.
+std::vector<Reading> rank_readings(const LoggedError& error, const LayerSizes& layers);
+
+}  // namespace kvcontract
