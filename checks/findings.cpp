@@ -47,6 +47,20 @@ void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding
   });
 }
 
+// A runtime that needs `key_length == embedding_length / attention_head_count` takes the one for
+// the other.
+void name_confusion(RuntimeScope& runtime, const Mismatch& mismatch, Finding& finding) {
+  std::string requirement(mismatch.rule->alternatives[0].second.text());
+  std::erase(requirement, ' ');
+  runtime.in_case(mismatch.indices, [&] {
+    for (KnownMistake& mistake : possible_mistakes(runtime)) {
+      if (requirement != mistake.cause.instead_of + "==" + mistake.cause.used) continue;
+      mistake.cause.confidence = Confidence::certain;
+      finding.causes = {mistake.cause};
+    }
+  });
+}
+
 class Explainer {
  public:
   Explainer(const Deployment& deployment, Comparisons comparisons)
@@ -66,7 +80,10 @@ class Explainer {
       const Mismatch& mismatch = *comparison->mismatch;
       Finding finding = mismatch.finding;
       if (mismatch.tensor != nullptr) diagnose_shape(binding, mismatch, finding);
-      if (comparison->kind == Comparison::Kind::runtime_rule) propose(*comparison, finding);
+      if (comparison->kind == Comparison::Kind::runtime_rule) {
+        propose(*comparison, finding);
+        name_confusion(binding.runtime, mismatch, finding);
+      }
       add_or_join(*comparison, std::move(finding));
     }
     for (const auto& [position, subjects] : joined_) {

@@ -26,6 +26,9 @@ constexpr Dtype dtypes[] = {
     {"iq2_s", 256, 82, 22},   {"iq4_xs", 256, 136, 23}, {"iq1_m", 256, 56, 29},
     {"tq1_0", 256, 54, 34},   {"tq2_0", 256, 66, 35},   {"mxfp4", 32, 17, 39},
     {"nvfp4", 64, 36, 40},    {"q1_0", 128, 18, 41},    {"q2_0", 64, 18, 42},
+
+    // Block floats: 16 values share a byte of exponent.
+    {"bfloat8_b", 16, 17},    {"bfloat4_b", 16, 9},
 };
 
 constexpr std::pair<std::string_view, std::string_view> dtype_spellings[] = {

@@ -18,6 +18,7 @@ TEST(Dtype, CommonSpellingsShareOneName) {
 TEST(Dtype, BlocksAreCountedWhole) {
   EXPECT_EQ(find_dtype("q8_0")->bytes_for(64), 68);
   EXPECT_EQ(find_dtype("q8_0")->bytes_for(80), 102);
+  EXPECT_EQ(find_dtype("bfloat8_b")->bytes_for(1024), 1088);
   EXPECT_EQ(find_dtype("f32")->bytes_for(std::numeric_limits<std::int64_t>::max()), std::nullopt);
 }
 
