@@ -82,14 +82,14 @@ bool infer_from(Scope& scope, const Fit& fit, const Origin& origin) {
                                 factors.begin()]);
     if (open == nullptr || !open->size || open->size->kind != Expression::Kind::name) continue;
 
-    const Quantity* quantity = find_quantity(open->size->name);
+    const std::string& name = open->size->name;
     const Size part = fit.computed[axis].known_part();
-    if (quantity == nullptr || !fit.found[axis] || !(part > 0) || *fit.found[axis] % *part != 0)
-      continue;
+    if (!scope.contract().is_quantity(name) || scope.get(name).is_known()) continue;
+    if (!fit.found[axis] || !(part > 0) || *fit.found[axis] % *part != 0) continue;
     const std::int64_t value = *fit.found[axis] / *part;
-    if (value < quantity->least || value > quantity->most || scope.get(quantity->name).is_known())
-      continue;
-    scope.assume(open->size->name, Value(value).from(origin));
+    const Quantity* shared = find_quantity(name);
+    if (shared != nullptr && (value < shared->least || value > shared->most)) continue;
+    scope.assume(name, Value(value).from(origin));
     learnt = true;
   }
   return learnt;
