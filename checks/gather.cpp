@@ -24,7 +24,7 @@ class DeploymentBuilder {
     report_.unchecked.insert(report_.unchecked.end(), cast_.left_out.begin(), cast_.left_out.end());
     deployment_.evidence = std::move(evidence);
     choose_release();
-    deployment_.settings = parse_settings(request_.settings, *deployment_.runtime);
+    deployment_.settings = parse_settings(request_.settings, *deployment_.runtime, library_);
     for (const std::string& shape : request_.shapes) {
       deployment_.observations.push_back(parse_observation(shape, *deployment_.runtime));
     }

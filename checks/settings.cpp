@@ -26,14 +26,29 @@ bool is_among(const Value& value, const Value::List& values) {
   return std::find(values.begin(), values.end(), value) != values.end();
 }
 
-Value accepted_setting(const std::string& name, const Value& value, const Contract& runtime) {
+bool is_dtype_of(const Contract& runtime, const Value& dtype) {
+  const auto declared = runtime.quantities.find("cache_dtype");
+  return find_dtype(dtype.text()) != nullptr ||
+         (declared != runtime.quantities.end() && is_among(dtype, declared->second.values));
+}
+
+bool is_any_runtimes_dtype(Library& library, const Value& dtype) {
+  const std::vector<std::string> names = library.runtime_names();
+  return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
+    const Runtime& runtime = *library.runtime(name);
+    return is_dtype_of(runtime.contract(runtime.newest_release()), dtype);
+  });
+}
+
+Value accepted_setting(const std::string& name, const Value& value, const Contract& runtime,
+                       Library& library) {
   const auto declared = runtime.quantities.find(name);
   const Value::List values =
       declared != runtime.quantities.end() ? declared->second.values : Value::List();
   if (const Quantity* quantity = find_quantity(name)) {
     Value accepted = quantity->accept(value);
-    if (quantity->type == Quantity::Type::dtype && find_dtype(accepted.text()) == nullptr &&
-        !is_among(accepted, values)) {
+    if (quantity->type == Quantity::Type::dtype && !is_dtype_of(runtime, accepted) &&
+        !is_any_runtimes_dtype(library, accepted)) {
       throw InputError(*value.origin(),
                        fmt::format("`{}` is not a dtype that we know", value.plain()));
     }
@@ -59,13 +74,14 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
 
 }  // namespace
 
-Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime) {
+Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime,
+                     Library& library) {
   Value::Map values;
   for (const std::string& setting : settings) {
     Origin origin{.flag = "--set " + setting};
     const auto [name, word] = split_assignment(setting, origin, "block_size=16");
     origin.key = name;
-    const Value value = accepted_setting(name, typed_word(word).from(origin), runtime);
+    const Value value = accepted_setting(name, typed_word(word).from(origin), runtime, library);
     if (const auto [earlier, added] = values.emplace(name, value);
         !added && earlier->second != value) {
       throw InputError(origin,
@@ -94,10 +110,7 @@ Observation parse_observation(const std::string& text, const Contract& runtime) 
     }
     // The rest is the dtype, which may have an x of its own.
     observation.dtype = canonical_dtype(std::string_view(part.data(), sizes.data() + sizes.size()));
-    const auto declared = runtime.quantities.find("cache_dtype");
-    const bool is_runtimes = declared != runtime.quantities.end() &&
-                             is_among(observation.dtype, declared->second.values);
-    if (observation.shape.empty() || (find_dtype(observation.dtype) == nullptr && !is_runtimes)) {
+    if (observation.shape.empty() || !is_dtype_of(runtime, observation.dtype)) {
       throw InputError(
           observation.origin,
           fmt::format("`{}` is neither a size nor a dtype; write it like {}", part, example));

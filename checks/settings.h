@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "contracts/contract.h"
+#include "contracts/library.h"
 #include "core/shape.h"
 
 namespace kvcontract {
@@ -18,8 +18,9 @@ struct Observation {
   Origin origin;
 };
 
-// A map from quantities to values.
-Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime);
+// A map from quantities to values. The library knows the dtypes that only some runtime has.
+Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime,
+                     Library& library);
 
 Observation parse_observation(const std::string& text, const Contract& runtime);
 

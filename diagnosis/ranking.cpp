@@ -201,8 +201,9 @@ class Ranker {
       is_tied = is_tied || (is_rival && !readings.empty());
       readings.push_back(candidate.reading);
     }
-    if (!readings.empty() && !is_tied && stands_alone(candidates_[0]))
-      readings[0].pair.cause.confidence = Confidence::likely;
+    if (readings.empty() || is_tied || !stands_alone(candidates_[0])) return readings;
+    readings[0].pair.cause.confidence = Confidence::likely;
+    std::erase_if(readings, [](const Reading& reading) { return reading.guessed_shards > 0; });
     return readings;
   }
 

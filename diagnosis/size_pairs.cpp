@@ -216,6 +216,9 @@ std::vector<SizePair> size_pairs(const LayerSizes& layers, std::int64_t tensor_p
     maker.add_confusions();
     maker.add_rivals();
   }
+  // A broken limit is there for certain, where a confusion is only supposed.
+  std::stable_partition(pairs.begin(), pairs.end(),
+                        [](const SizePair& pair) { return !pair.cause.constraint.empty(); });
   return pairs;
 }
 
