@@ -113,6 +113,7 @@ OWN_KEYS: dict[str, Keys] = {
     "nemotron_h": {"feed_forward_length": (0, 0, 0, 0, 88)},
     "nemotron_h_moe": {"feed_forward_length": (0, 0, 0, 0, 88)},
     "olmoe": UNGROUPED,
+    "paddleocr": {"rope.dimension_sections": [4, 4, 4, 4]},
     "plamo2": {"ssm.group_count": 0},
     "plm": LOW_RANK | UNGROUPED,
     "qwen": UNGROUPED,

@@ -25,6 +25,7 @@ from harness import Json
 from libllama import TYPE_IDS, Library, Settings
 
 GRADES = ("both run", "both refuse", "runs wrongly", "declined", "wrong")
+ENCODER_DECODER = "t5"  # cannot decode before it has encoded
 UNCHECKED_RULE = "unfused-key-head-fills-blocks"  # llama_cpp_split_blocks.py shows its damage
 
 
@@ -128,10 +129,11 @@ def main() -> int:
     options = parser.parse_args()
     library = builds.load(options.build)
 
+    decoders = [name for name in library.architectures() if name != ENCODER_DECODER]
     totals: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.gguf")
-        for architecture in options.architectures or library.architectures():
+        for architecture in options.architectures or decoders:
             for keys, settings in cases(library, architecture, options.cases):
                 gguf_files.write_model(model, architecture, keys, {})
                 runtime = ["--runtime", f"llama-cpp@{options.build}", "--", *flags(settings)]

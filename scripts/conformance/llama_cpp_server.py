@@ -42,6 +42,7 @@ COMMAND_LINES = {
         "-ctv q8_0 --flash-attn 0",
         "-ctk q5_1 -ctv iq4_nl -fa on",
         "-ctk q6_K",
+        "-fa maybe",
         "-c 9000 --override-kv gemma3.attention.sliding_window=int:900",
         "--override-kv gemma3.attention.sliding_window=int:0,gemma3.context_length=int:2000",
         "--override-kv gemma3.attention.head_count_kv=int:3",
