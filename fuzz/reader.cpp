@@ -10,6 +10,7 @@
 #include "readers/json.h"
 #include "readers/mlir.h"
 #include "readers/safetensors.h"
+#include "readers/yaml.h"
 
 namespace kvcontract {
 namespace {
@@ -60,8 +61,13 @@ struct OriginAudit {
 
 void fuzz_reader(const char* format, const char* bytes, std::size_t byte_count) {
   static const std::map<std::string, Document (*)(const Input&)> readers{
-      {"any_format", read_document}, {"gguf", read_gguf}, {"irpa", read_irpa},
-      {"json", read_json},           {"mlir", read_mlir}, {"safetensors", read_safetensors}};
+      {"any_format", read_document},
+      {"gguf", read_gguf},
+      {"irpa", read_irpa},
+      {"json", read_json},
+      {"mlir", read_mlir},
+      {"safetensors", read_safetensors},
+      {"yaml", read_yaml}};
   const Input input = Input::in_memory("m-1-of-2.json", {bytes, byte_count});
   const OriginAudit audit{input};
   try {

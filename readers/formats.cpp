@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 
 #include "core/text.h"
@@ -21,6 +22,14 @@ constexpr std::uint64_t head_bytes = 8192;
 
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
   return std::find(choices.begin(), choices.end(), text) != choices.end();
+}
+
+std::string lower_case_extension(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  for (char& letter : extension) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return extension;
 }
 
 bool looks_like_json_map(std::string_view text) {
@@ -69,13 +78,13 @@ std::string_view failed_download(std::string_view text) {
 }  // namespace
 
 bool has_known_extension(const std::string& path) {
-  return is_one_of(std::filesystem::path(path).extension().native(),
+  return is_one_of(lower_case_extension(path),
                    {".gguf", ".irpa", ".json", ".mlir", ".safetensors"});
 }
 
 Document read_document(const Input& input) {
   const std::string head = input.read_up_to(0, head_bytes);
-  const std::string extension = std::filesystem::path(input.name()).extension();
+  const std::string extension = lower_case_extension(input.name());
   const bool expected = has_known_extension(input.name());
   const bool is_yaml = extension == ".yaml" || extension == ".yml";
   if (head.starts_with("GGUF")) return read_gguf(input);

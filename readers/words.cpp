@@ -8,8 +8,8 @@ namespace kvcontract {
 
 Value typed_word(std::string_view word) {
   if (const auto integer = parse_integer(word)) return *integer;
-  if (word == "true" || word == "True") return true;
-  if (word == "false" || word == "False") return false;
+  if (word == "true" || word == "True" || word == "TRUE") return true;
+  if (word == "false" || word == "False" || word == "FALSE") return false;
   double real = 0;
   const auto parsed = std::from_chars(word.begin(), word.end(), real);
   if (parsed.ec == std::errc() && parsed.ptr == word.end()) return real;

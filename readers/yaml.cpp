@@ -28,7 +28,9 @@ class YamlConverter {
   Origin origin(const YAML::Mark& mark, std::size_t byte_count, const std::string& key) const {
     const auto line = std::clamp<std::int64_t>(mark.line, 0, std::ssize(lines_) - 1);
     const auto first = std::min<std::size_t>(std::max(mark.column, 0), lines_[line]->size());
-    return {.file = file_, .key = key, .span = TextSpan{lines_[line], line + 1, first, byte_count}};
+    // A scalar may run on over several lines.
+    const std::size_t shown = std::min(byte_count, lines_[line]->size() - first);
+    return {.file = file_, .key = key, .span = TextSpan{lines_[line], line + 1, first, shown}};
   }
 
   Value convert(const YAML::Node& node, const std::string& key, std::uint64_t depth) {

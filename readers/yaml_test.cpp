@@ -20,6 +20,14 @@ TEST(Yaml, TypesPlainWordsAndKeepsTheirPlaces) {
   EXPECT_EQ(keys["cache"]["reuse"].origin()->key, "cache.reuse");
 }
 
+TEST(Yaml, TakesCapitals) {
+  EXPECT_EQ(read_document(Input::in_memory("S.YAML", "a: TRUE")).keys["a"], Value(true));
+}
+
+TEST(Yaml, AScalarOfSeveralLinesIsUnderlinedWithinItsFirst) {
+  EXPECT_EQ(yaml_keys("a: |\n  two\n  lines\n")["a"].origin()->span->byte_count, 1);
+}
+
 TEST(Yaml, MergeKeysSupplyWhatIsNotStated) {
   const Value keys = yaml_keys("base: &base {tp: 2, pp: 3}\n<<: *base\ntp: 4\n");
   EXPECT_EQ(keys["tp"], Value(4));
