@@ -6,7 +6,7 @@ model, config and module. A copy with one key edited must fail with one error, l
 Each release's server then parses configs of every release, with keys dropped and added, and
 kvcontract must refuse the same ones.
 
-Exports are kept, so a second run only checks. The first run installs about 10 GB.
+Exports are kept, so a second run only checks. The first run installs several gigabytes.
 """
 
 from __future__ import annotations

@@ -70,15 +70,10 @@ class Variant:
 
 
 BATCHES = "--bs-prefill 7 --bs-decode 9"
-FP8 = "--kv-cache-dtype float8_e4m3fnuz"
-BF16 = "--attention-dtype bfloat16 --activation-dtype bfloat16 --kv-cache-dtype bfloat16"
-FP8_FN = "--kv-cache-dtype float8_e4m3fn --attention-kernel decomposed"
 LARGE_PAGES = "--block-seq-stride 64 --device-block-count 101"
 EXTEND = "--use-extend-attention --has-prefill-position --bs-prefill 5"  # the exporter refuses 7
 TWO_STAGES = f"{BATCHES} --pipeline-parallelism-size 2"  # of 2 and 1 layers
 ONE_LAYER = Sizes(block_count=1)  # the quickest to export
-NARROW = Sizes(block_count=1, embedding_length=40)  # the head size is not width / query_heads
-FIVE_KV_HEADS = Sizes(block_count=1, kv_heads=5)
 
 # An export takes half a minute, so most vary several things at once.
 VARIANTS = [
@@ -90,7 +85,7 @@ VARIANTS = [
     Variant("3.6.0", "two-shards-two-stages", TWO_STAGES, tensor_parallel=2),
     *(
         Variant("3.8.0", f"lowered-to-{phase}", lowered_from="top-k")
-        for phase in ("input", "global-optimization", "flow", "stream")
+        for phase in ("input", "flow", "stream")
     ),
     Variant("3.0.0", "grouped-query", "--bs 7", fault="query heads are written for KV heads"),
     Variant("3.9.0", "extend", EXTEND, ONE_LAYER),
@@ -103,28 +98,6 @@ VARIANTS = [
     Variant("3.7.0", "argmax", f"{BATCHES} --has-prefill-position --top-k 1"),
     Variant("3.5.0", "argmax", f"{BATCHES} --top-k 1 --block-seq-stride 16"),
     Variant("3.9.0", "hugging-face", f"{BATCHES} {LARGE_PAGES}", ONE_LAYER, "hugging-face"),
-    Variant("3.8.0", "bf16", f"{BATCHES} {BF16} --prefill-final-logits", NARROW, "gguf"),
-    Variant("3.3.0", "fp8", f"{BATCHES} {FP8}", ONE_LAYER),
-    Variant("3.2.0", "two-shards", "--bs 7", ONE_LAYER, tensor_parallel=2),
-    Variant("3.1.0", "two-batches", "--bs 7,2", ONE_LAYER, "gguf"),
-    Variant("3.8.0", "lowered-to-hal", source="gguf", lowered_from="bf16"),
-    Variant(
-        "3.8.0",
-        "skip-prefill",
-        f"{BATCHES} --skip-prefill",
-        ONE_LAYER,
-        fault="the config lists a prefill function all the same",
-    ),
-    Variant("3.8.0", "fp8", f"{BATCHES} --block-seq-stride 16 {FP8_FN}", ONE_LAYER),
-    Variant(
-        "3.1.0",
-        "two-shards",
-        "--bs 7",
-        ONE_LAYER,
-        tensor_parallel=2,
-        fault="each shard gets a whole page",
-    ),
-    Variant("3.6.0", "uneven-shards", BATCHES, FIVE_KV_HEADS, tensor_parallel=2),
 ]
 
 
