@@ -70,10 +70,12 @@ class Variant:
 
 
 BATCHES = "--bs-prefill 7 --bs-decode 9"
+BF16 = "--attention-dtype bfloat16 --activation-dtype bfloat16 --kv-cache-dtype bfloat16"
 LARGE_PAGES = "--block-seq-stride 64 --device-block-count 101"
 EXTEND = "--use-extend-attention --has-prefill-position --bs-prefill 5"  # the exporter refuses 7
 TWO_STAGES = f"{BATCHES} --pipeline-parallelism-size 2"  # of 2 and 1 layers
 ONE_LAYER = Sizes(block_count=1)  # the quickest to export
+NARROW = Sizes(block_count=1, embedding_length=40)  # the head size is not width / query_heads
 
 # An export takes half a minute, so most vary several things at once.
 VARIANTS = [
@@ -98,6 +100,7 @@ VARIANTS = [
     Variant("3.7.0", "argmax", f"{BATCHES} --has-prefill-position --top-k 1"),
     Variant("3.5.0", "argmax", f"{BATCHES} --top-k 1 --block-seq-stride 16"),
     Variant("3.9.0", "hugging-face", f"{BATCHES} {LARGE_PAGES}", ONE_LAYER, "hugging-face"),
+    Variant("3.8.0", "bf16", f"{BATCHES} {BF16} --prefill-final-logits", NARROW, "gguf"),
 ]
 
 
