@@ -120,6 +120,8 @@ void compare_models(FamilyScope& served, FamilyScope& source, Comparisons& out) 
       const Statement taken = statement_of(served, name);
       const Statement other = statement_of(source, name);
       if (!taken.value.is_known() || !other.value.is_known()) continue;
+      // The conversion kept this window. That it goes unused is for a runtime's contract to say.
+      if (name == "sliding_window" && served.get("unused_window") == other.value) continue;
       // Converters pad the vocabulary and extend the context on purpose.
       const bool is_lenient = name == "vocab_size" || name == "context_length";
       record_agreement(is_lenient ? Comparison::Kind::other : Comparison::Kind::statement, name,

@@ -154,6 +154,19 @@ TEST(GgufFamilies, AnArrayHasAnEntryForEachLayer) {
   }
 }
 
+TEST(GgufFamilies, AWindowThatIsKeptIsNotLostInConversion) {
+  const auto errors = [](const Value::Map& keys) {
+    const Workplace here;
+    here.write("m.gguf", gguf_file(small_gguf_keys("llama", keys)));
+    here.write("config.json", R"({
+      "model_type": "mistral", "num_hidden_layers": 8, "hidden_size": 192, "sliding_window": 23,
+      "num_attention_heads": 6, "num_key_value_heads": 2, "max_position_embeddings": 1000})");
+    return here.run({"check", "m.gguf", "config.json"}).rules("error");
+  };
+  EXPECT_EQ(errors(with_window()), RuleIds{});
+  EXPECT_EQ(errors({}), RuleIds{"window"});
+}
+
 TEST(LlamaCpp, CacheBytesFollowCellsAndStreams) {
   const auto bytes = [](const std::vector<std::string>& flags) {
     const Ran ran = serve_gguf("gemma3", with_window({{"block_count", 14}}), flags);
