@@ -43,6 +43,13 @@ Value::Map with_usual_defaults(Value::Map facts) {
   return facts;
 }
 
+// "512, 8" is "512x8".
+std::string as_shape(std::string sizes) {
+  std::erase(sizes, ' ');
+  std::replace(sizes.begin(), sizes.end(), ',', 'x');
+  return sizes;
+}
+
 LayerSizes layer_sizes(const Deployment& deployment) {
   Binding binding(deployment);
   const bool has_model = !binding.models.empty();
@@ -131,13 +138,18 @@ class LogExplainer {
   // What `check` finds under that rule, given the numbers in the message.
   std::optional<Finding> confirm(const KnownMessage& message, const LoggedError& error,
                                  const std::vector<std::string>& captures) {
+    const Contract& contract = message.runtime->contract(message.releases[0]);
     Value::Map printed;
+    Request request = request_;
     for (std::size_t index = 0; index < captures.size(); ++index) {
-      if (!message.quantities[index].empty())
-        printed.emplace(message.quantities[index], typed_word(captures[index]).from(error.origin));
+      const std::string& name = message.quantities[index];
+      if (contract.find_tensor(name) != nullptr) {
+        request.shapes.push_back(fmt::format("{}={}", name, as_shape(captures[index])));
+      } else if (!name.empty()) {
+        printed.emplace(name, typed_word(captures[index]).from(error.origin));
+      }
     }
     for (const std::string& release : message.releases) {
-      Request request = request_;
       if (!names_release_)
         request.runtime = message.runtime->name() + (release.empty() ? "" : '@' + release);
       try {

@@ -21,6 +21,13 @@ void add_message(const Template& text, const Contract& contract, KnownMessage me
     }
     const bool is_quantity =
         text[part].kind == Expression::Kind::name && contract.is_quantity(text[part].name);
+    if (text[part].kind == Expression::Kind::name &&
+        contract.find_tensor(text[part].name) != nullptr) {
+      message.rule = "tensor-shape";
+      message.pattern += R"((\d+(?:, ?\d+)*))";
+      message.quantities.push_back(text[part].name);
+      continue;
+    }
     message.pattern += is_quantity ? R"(([\w.]*\w))" : "(.*?)";
     message.quantities.push_back(is_quantity ? text[part].name : "");
   }

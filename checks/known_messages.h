@@ -18,7 +18,7 @@ struct KnownMessage {
   bool is_symptom = false;
 
   std::string pattern;
-  std::vector<std::string> quantities;  // one for each capture; empty where it is no quantity
+  std::vector<std::string> quantities;  // for each capture, the quantity or tensor, if it is one
 };
 
 // Of one runtime, or of all if `runtime_name` is empty.

@@ -69,7 +69,14 @@ class NameChecker {
   }
   void check(const OperandUse& use) { check(use.when); }
   void check(const EntryPoint& entry) { check(entry.each, entry.arguments, entry.results); }
-  void check(const CacheOperation& operation) { check(operation.when, operation.advice); }
+  // The runtime's message may print the shapes of the operation's tensors.
+  void check(const CacheOperation& operation) {
+    check(operation.when);
+    NameChecker with_tensors = *this;
+    for (const OperationTarget& target : operation.targets)
+      with_tensors.known_.insert(target.tensor);
+    with_tensors.check(operation.advice);
+  }
 
   void check(const Rule& rule) {
     check(rule.when, rule.alternatives, rule.advice);
