@@ -7,6 +7,7 @@
 
 #include "checks/request.h"
 #include "core/report.h"
+#include "properties/fuzz_request.h"
 
 namespace kvcontract {
 
@@ -19,6 +20,7 @@ struct Arguments {
   std::vector<std::string> output_paths;
   std::string log_path;
   std::string name;  // of a contract
+  FuzzRequest fuzz;
 };
 
 struct Console {
@@ -31,6 +33,7 @@ struct Console {
 Exit run_check(const Arguments& arguments, const Console& console);
 Exit run_report(const Arguments& arguments, const Console& console);
 Exit run_explain(const Arguments& arguments, const Console& console);
+Exit run_fuzz(const Arguments& arguments, const Console& console);
 Exit run_contracts(const Arguments& arguments, const Console& console);
 
 Exit exit_for(const std::vector<Report>& reports);

@@ -9,6 +9,7 @@
 
 #include "cli/output.h"
 #include "core/text.h"
+#include "readers/words.h"
 
 namespace kvcontract {
 namespace {
@@ -35,6 +36,8 @@ class CommandLine {
         ->type_name("")
         ->required();
     add_deployment_options(explain);
+
+    add_fuzz_options(add_command("fuzz", "Test a kernel on generated cases", run_fuzz));
 
     CLI::App& contracts = add_command("contracts", "List contracts, or show one", run_contracts);
     contracts.add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
@@ -102,6 +105,39 @@ class CommandLine {
     add_repeated(command, "--output", arguments.output_paths, "FILE",
                  "Also write this file, in the format of its extension");
     command.footer("Words after -- are the runtime's own flags.");
+  }
+
+  void add_fuzz_options(CLI::App& command) {
+    add_deployment_options(command);
+    command.remove_option(command.get_option("--shape"));
+    FuzzRequest& fuzz = arguments.fuzz;
+    const auto add = [&](const char* flag, auto& value, const char* type, const char* about) {
+      return command.add_option(flag, value, about)->type_name(type);
+    };
+    const auto between = [](double least, double most) {
+      return [=](const std::string& word) {
+        const Value value = typed_word(word);
+        if (value.is_number() && value.real() >= least && value.real() <= most)
+          return std::string();
+        return "must be from " + Value(least).plain() + " to " + Value(most).plain();
+      };
+    };
+    add("--kernel", fuzz.kernel, "NAME", "reference (the default), simd or cuda");
+    add("--op", fuzz.operation, "NAME",
+        "decode, prefill, mixed, append, copy, roll, resize or merge");
+    add("--precision", fuzz.precision, "DTYPE", "Declare coarser arithmetic: tf32, f16 or bf16");
+    add_repeated(
+        command, "--with", fuzz.with, "FEATURE",
+        "Add window, softcap, alibi, sinks, empty-sequences, strided, invalid or huge-pool");
+    add_repeated(command, "--without", fuzz.without, "FEATURE",
+                 "Leave out a feature, such as shared-prefix or nan-poison");
+    add("--seed", fuzz.seed, "N", "Which cases to try; by default, random ones")
+        ->check(between(0, 0x1p64));
+    add("--time", fuzz.seconds, "SECONDS", "Stop after this long; 10 unless --cases is given")
+        ->check(between(0, 1e9));
+    add("--cases", fuzz.cases, "N", "Stop after this many")->check(between(1, 1e15));
+    add("--jobs", fuzz.jobs, "N", "How many cases to run at once")->check(between(1, 256));
+    add("--replay", fuzz.replay, "FILE", "Run the cases that a failure was kept as");
   }
 
   CLI::App app_{"Catches KV-cache shape faults in LLM serving.", "kvcontract"};

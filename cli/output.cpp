@@ -35,6 +35,8 @@ const Format& format_of_file(const std::string& path) {
                    "the name must end in " + listed(extensions, "or", 16));
 }
 
+}  // namespace
+
 void replace_file(const std::string& path, const std::string& text) {
   const std::string draft = fmt::format("{}.{}.part", path, ::getpid());
   std::ofstream file(draft, std::ios::binary);
@@ -47,8 +49,6 @@ void replace_file(const std::string& path, const std::string& text) {
   std::filesystem::remove(draft, error);
   throw InputError({.file = path}, "cannot be written: " + cause);
 }
-
-}  // namespace
 
 std::vector<std::string> format_names() {
   std::vector<std::string> names;

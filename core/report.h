@@ -67,6 +67,13 @@ struct FuzzSummary {
   std::uint64_t seed = 0;
   std::int64_t cases = 0;
   std::int64_t declined = 0;
+  std::string kernel;
+  double seconds = 0;
+  // What the cases reached.
+  Value::Map operations;  // how many there were of each
+  Value::Map features;    // likewise
+  Value::Map sizes;       // [least, most] of each quantity
+  Value::List cache_dtypes;
 };
 
 // Everything known about one deployment. Every output format renders this and nothing else.

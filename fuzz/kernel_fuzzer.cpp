@@ -122,7 +122,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   for (const Implementation& each : fuzz_target().implementations) {
     const Outcome outcome = check_case(each, *test, fuzz_target().space.layouts);
     if (!outcome.violated()) continue;
-    std::cerr << each.name << ": " << to_string({*test, outcome}) << '\n';
+    Counterexample failure{*test, outcome, *test};
+    std::cerr << each.name << ": " << to_string(failure) << '\n';
+    shrink(failure, each, fuzz_target().space, 10);
+    std::cerr << "shrunk: " << to_string(failure) << '\n';
     std::abort();
   }
   return 0;

@@ -11,3 +11,13 @@ kvcontract_layer(properties
   TESTS cuda_test.cpp mistakes_test.cpp properties_test.cpp reference_test.cpp search_test.cpp
         simd_test.cpp
   TEST_LIBRARIES kvcontract_cuda_emulator)
+
+# The part that knows contracts is apart, so that a kernel's fuzzers need not build them.
+add_library(kvcontract_deployed STATIC contract_layouts.cpp deployed_space.cpp fuzz.cpp
+                                       fuzz_report.cpp)
+target_link_libraries(kvcontract_deployed PUBLIC kvcontract_properties kvcontract_checks
+                                          PRIVATE fmt::fmt)
+if(KVCONTRACT_TESTS)
+  target_sources(properties_test PRIVATE fuzz_test.cpp)
+  target_link_libraries(properties_test PRIVATE kvcontract_deployed kvcontract_testing)
+endif()

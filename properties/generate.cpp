@@ -8,16 +8,23 @@
 namespace kvcontract {
 namespace {
 
+// To make, store and decode it.
+double work_per_token(const Case& test) {
+  return static_cast<double>((test.key_length + test.value_length + 32) *
+                             (test.query_heads + 8 * test.kv_heads));
+}
+
 // Draws one case, which may yet break a rule.
 class Draft {
  public:
-  Draft(const Space& space, const Topic& topic, Choices& choices, double work, bool large)
+  Draft(const Space& space, const Topic& topic, Choices& choices, double work, int doublings)
       : space_(space),
         kind_(space.layer_kinds[topic.layer_kind]),
         choices_(choices),
         work_(work),
-        large_(large),
-        thin_(large && !choices.one_in(4)) {
+        large_(doublings > 0),
+        thin_(large_ && !choices.one_in(4)),
+        passes_window_(doublings == 3) {
     test_.operation = topic.operation;
     test_.property = topic.property;
     draw_layer();
@@ -131,8 +138,7 @@ class Draft {
     // What the work buys: tokens in the cache, and pairs of a query and a token.
     const auto channels = static_cast<double>(test_.key_length + test_.value_length + 32);
     const double pairs = work / channels / static_cast<double>(test_.query_heads);
-    const double tokens =
-        work / channels / static_cast<double>(test_.query_heads + 8 * test_.kv_heads);
+    const double tokens = work / work_per_token(test_);
     const auto up_to = [](double affordable, std::int64_t most) {
       return std::min(static_cast<std::int64_t>(affordable) + 1, most);
     };
@@ -142,13 +148,18 @@ class Draft {
     const bool whole = !decodes && choices_.one_in(2);
     const double length = whole ? std::min(tokens, std::sqrt(pairs)) : tokens;
     const std::int64_t room = space_.paged ? space_.longest_sequence : test_.block_size;
-    const std::int64_t longest = up_to(length + 2, room);
+    std::int64_t longest = up_to(length + 2, room);
+    std::int64_t shortest = large_ ? longest / 2 + 1 : 1;
+    if (passes_window_ && !whole && test_.window >= shortest &&
+        test_.window < std::min<std::int64_t>(room, 1 << 14)) {
+      shortest = test_.window + 1;
+      longest = std::min(shortest + test_.window / 8, room);
+    }
     // An empty sequence is a padding slot to append, and every append kernel must take those.
     const bool empty =
         (space_.has(Feature::empty_sequences) || test_.operation == Operation::append) &&
         space_.paged && choices_.one_in(8);
-    const std::int64_t seq_len =
-        fixed_or("seq_len", empty ? 0 : near_an_edge(large_ ? longest / 2 + 1 : 1, longest));
+    const std::int64_t seq_len = fixed_or("seq_len", empty ? 0 : near_an_edge(shortest, longest));
     if (decodes || (seq_len == 0 && test_.operation == Operation::append)) return {seq_len, 1};
     if (seq_len == 0 || sometimes(Feature::empty_sequences, 12)) return {seq_len, 0};
     const std::int64_t most_queries = up_to(pairs / static_cast<double>(seq_len) + 2, seq_len);
@@ -210,9 +221,24 @@ class Draft {
   Choices& choices_;
   double work_;
   bool large_;
-  bool thin_;  // few heads and channels, which buys the most tokens
+  bool thin_;           // few heads and channels, which buys the most tokens
+  bool passes_window_;  // whatever the work, since a model's window may be past what that buys
   Case test_;
 };
+
+// Enough for a few pages of tokens, however wide the layer is fixed to be.
+double usual_work_for(const Space& space, const Allowed& kind) {
+  constexpr double tokens = 96;
+  const auto least = [&](std::string_view name) {
+    const auto* values = space.allowed(name, kind);
+    return values == nullptr ? 1 : *std::min_element(values->begin(), values->end());
+  };
+  const Case narrowest{.query_heads = least("attention_head_count"),
+                       .kv_heads = least("attention_head_count_kv"),
+                       .key_length = least("key_length"),
+                       .value_length = least("value_length")};
+  return std::max(space.usual_work, tokens * work_per_token(narrowest));
+}
 
 }  // namespace
 
@@ -262,14 +288,15 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
 
 Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings) {
   constexpr int most_drafts = 400;
+  const double usual_work = usual_work_for(space, space.layer_kinds[topic.layer_kind]);
   // Most cases are small, since many small cases find more than a few large ones.
   const double work = std::ldexp(
-      space.usual_work,
+      usual_work,
       doublings > 0 ? doublings : -static_cast<int>(choices.one_of({7, 6, 5, 4, 3, 2, 1, 0})));
-  double tolerated_work = 2 * std::max(work, space.usual_work);
+  double tolerated_work = 2 * std::max(work, usual_work);
   std::map<std::string, int> refusals;
   for (int draft = 0; draft < most_drafts; ++draft) {
-    const Case test = Draft(space, topic, choices, work, doublings > 0).test();
+    const Case test = Draft(space, topic, choices, work, doublings).test();
     std::string refusal = why_malformed(test);
     if (refusal.empty() && work_of(test) > tolerated_work) {
       tolerated_work *= 1.5;

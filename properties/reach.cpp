@@ -4,11 +4,21 @@
 
 namespace kvcontract {
 
+void Reach::widen(std::string_view quantity, std::int64_t size) {
+  Range& range = sizes.try_emplace(quantity, Range{size, size}).first->second;
+  range = {std::min(range.least, size), std::max(range.most, size)};
+}
+
+void Reach::add(const Reach& other) {
+  for (const auto& [quantity, range] : other.sizes) {
+    widen(quantity, range.least);
+    widen(quantity, range.most);
+  }
+  cache_elements.insert(other.cache_elements.begin(), other.cache_elements.end());
+  for (const auto& [feature, cases] : other.cases_with) cases_with[feature] += cases;
+}
+
 void Reach::add(const Case& test) {
-  const auto widen = [&](std::string_view quantity, std::int64_t size) {
-    Range& range = sizes.try_emplace(quantity, Range{size, size}).first->second;
-    range = {std::min(range.least, size), std::max(range.most, size)};
-  };
   widen("attention_head_count", test.query_heads);
   widen("attention_head_count_kv", test.kv_heads);
   widen("key_length", test.key_length);

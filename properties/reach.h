@@ -21,6 +21,10 @@ struct Reach {
   std::map<Feature, std::int64_t> cases_with;
 
   void add(const Case& test);
+  void add(const Reach& other);
+
+ private:
+  void widen(std::string_view quantity, std::int64_t size);
 };
 
 }  // namespace kvcontract

@@ -109,6 +109,8 @@ Value describe(const Case& test) {
     for (const Sequence& each : test.sequences) lengths.emplace_back(each.*field.member);
     map[std::string(field.name)] = std::move(lengths);
   }
+  constexpr std::int64_t most_pages_shown = 64;
+  if (test.pages_needed() > most_pages_shown) return map;
   Value::List table;
   for (const auto& row : pages_of(test).block_table) {
     table.emplace_back(Value::List(row.begin(), row.end()));

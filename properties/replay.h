@@ -27,7 +27,7 @@ Case parse_replay(std::string_view text, const Origin& origin);
 // `#` are skipped. Throws InputError unless there is at least one case, and nothing else.
 std::vector<Case> parse_replay_file(std::string_view text, const std::string& path);
 
-// For a report: the sizes, the sequences, the block table and whatever else is not the default.
+// For a report: the sizes, the sequences, a short block table and whatever else is not the default.
 Value describe(const Case& test);
 
 }  // namespace kvcontract

@@ -40,26 +40,6 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-void shrink(Counterexample& failure, const Implementation& implementation, const Space& space,
-            double seconds) {
-  const Stopwatch stopwatch;
-  const auto tree = rc::shrinkable::shrinkRecur(Step{failure.test}, [&](const Step& from) {
-    return rc::seq::fromContainer(simpler_cases(space, from));
-  });
-  std::set<std::string> tried;
-  rc::shrinkable::findLocalMin(tree, [&](const Step& step) {
-    if (stopwatch.seconds() >= seconds || !tried.insert(replay_text(step.test)).second ||
-        !why_unrunnable(step.test, space.layouts).empty()) {
-      return false;
-    }
-    Outcome outcome = check_case(implementation, step.test, space.layouts);
-    if (!outcome.violated()) return false;
-    failure.test = step.test;
-    failure.outcome = std::move(outcome);
-    return true;
-  });
-}
-
 bool is_direct(const Topic& topic) {
   return topic.property == Property::paged_equals_dense ||
          topic.property == Property::matches_model;
@@ -128,13 +108,7 @@ class Search {
     Outcome outcome = check_case(implementation, *test, space_.layouts);
 
     const std::scoped_lock lock(mutex_);
-    if (outcome.kind == Outcome::Kind::declined) {
-      ++coverage.declined;
-      coverage.obstacle = outcome.detail;
-    } else {
-      ++coverage.cases;
-      result_.reach.add(*test);
-    }
+    result_.count(coverage, *test, outcome);
     if (outcome.violated() && number < end_) {
       end_ = number;
       result_.failure = {*test, std::move(outcome), *test};
@@ -166,6 +140,43 @@ std::int64_t SearchResult::declined() const {
   std::int64_t count = 0;
   for (const Coverage& each : coverage) count += each.declined;
   return count;
+}
+
+void SearchResult::count(Coverage& of_topic, const Case& test, const Outcome& outcome) {
+  if (outcome.kind == Outcome::Kind::declined) {
+    ++of_topic.declined;
+    of_topic.obstacle = outcome.detail;
+  } else {
+    ++of_topic.cases;
+    reach.add(test);
+  }
+}
+
+void SearchResult::add(const SearchResult& other) {
+  coverage.insert(coverage.end(), other.coverage.begin(), other.coverage.end());
+  reach.add(other.reach);
+  seconds += other.seconds;
+  if (!failure) failure = other.failure;
+}
+
+void shrink(Counterexample& failure, const Implementation& implementation, const Space& space,
+            double seconds) {
+  const Stopwatch stopwatch;
+  const auto tree = rc::shrinkable::shrinkRecur(Step{failure.test}, [&](const Step& from) {
+    return rc::seq::fromContainer(simpler_cases(space, from));
+  });
+  std::set<std::string> tried;
+  rc::shrinkable::findLocalMin(tree, [&](const Step& step) {
+    if (stopwatch.seconds() >= seconds || !tried.insert(replay_text(step.test)).second ||
+        !why_unrunnable(step.test, space.layouts).empty()) {
+      return false;
+    }
+    Outcome outcome = check_case(implementation, step.test, space.layouts);
+    if (!outcome.violated()) return false;
+    failure.test = step.test;
+    failure.outcome = std::move(outcome);
+    return true;
+  });
 }
 
 SearchResult search(std::span<const Implementation> jobs, const Space& space,

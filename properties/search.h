@@ -38,6 +38,8 @@ struct SearchResult {
 
   std::int64_t cases() const;
   std::int64_t declined() const;
+  void count(Coverage& of_topic, const Case& test, const Outcome& outcome);
+  void add(const SearchResult& other);
 };
 
 // The search ends at whichever limit comes first. A seed gives the same cases, and the same first
@@ -56,6 +58,10 @@ inline SearchResult search(const Implementation& implementation, const Space& sp
                            const Effort& effort) {
   return search({&implementation, 1}, space, effort);
 }
+
+// Replaces the case by ever simpler ones that fail too, for at most that long.
+void shrink(Counterexample& failure, const Implementation& implementation, const Space& space,
+            double seconds);
 
 // For tests: the shrunk failure, or that nothing was tested. Empty if every property held.
 //

@@ -130,9 +130,12 @@ class Steps {
  private:
   std::set<std::int64_t> smaller(std::string_view name, std::int64_t value,
                                  std::int64_t least) const {
-    const auto* fixed = space_.allowed(name, {});
-    if (fixed == nullptr) return numbers_below(value, least);
-    std::set<std::int64_t> numbers(fixed->begin(), fixed->end());
+    std::set<std::int64_t> numbers;
+    for (const Allowed& kind : space_.layer_kinds) {
+      const auto* fixed = space_.allowed(name, kind);
+      if (fixed == nullptr) return numbers_below(value, least);
+      numbers.insert(fixed->begin(), fixed->end());
+    }
     std::erase_if(numbers, [&](std::int64_t number) { return number < least || number >= value; });
     return numbers;
   }

@@ -45,6 +45,11 @@ class ReportWriter : public JsonWriter {
       key("seed").unsigned_value(report.fuzz->seed);
       key("cases").value(report.fuzz->cases);
       key("declined").value(report.fuzz->declined);
+      text_if_any("kernel", report.fuzz->kernel);
+      key("reached").value(Value::Map{{"operations", report.fuzz->operations},
+                                      {"features", report.fuzz->features},
+                                      {"sizes", report.fuzz->sizes},
+                                      {"cache_dtypes", report.fuzz->cache_dtypes}});
     });
   }
 

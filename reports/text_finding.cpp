@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "reports/text_fuzz.h"
 
 namespace kvcontract {
 namespace {
@@ -156,6 +157,7 @@ void print_finding(Terminal& out, const Finding& finding) {
                    finding.message);
   for (const Label& label : labels) printer.label(label);
   for (const std::string& line : arithmetic_lines(finding.arithmetic)) printer.remark("", line);
+  if (finding.failing_case.is_known()) printer.remark("case: ", case_text(finding.failing_case));
   for (const Cause& cause : finding.causes) printer.remark("cause: ", cause_text(cause));
   for (const std::string& note : finding.notes) printer.remark("note: ", note);
   printer.remark("help: ", finding.fix);

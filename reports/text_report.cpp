@@ -8,6 +8,7 @@
 
 #include "core/text.h"
 #include "reports/text_finding.h"
+#include "reports/text_fuzz.h"
 #include "reports/text_matrix.h"
 #include "reports/text_needs.h"
 
@@ -111,7 +112,11 @@ void print_report(Terminal& out, const Report& report, const TextOptions& option
     return;
   }
   out.paragraph();
-  if (!report.compared.empty()) print_aside(out, "compared", compared_text(report));
+  if (report.fuzz) {
+    for (const auto& [heading, text] : fuzz_lines(report)) print_aside(out, heading, text);
+  } else if (!report.compared.empty()) {
+    print_aside(out, "compared", compared_text(report));
+  }
   for (const Compared& item : report.compared) {
     if (item.is_choice)
       print_aside(out, "remaining", fmt::format("{}: {}", item.rule, item.subject));

@@ -1,0 +1,154 @@
+#include "properties/contract_layouts.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+
+#include "checks/compare.h"
+#include "contracts/addressing.h"
+#include "contracts/functions.h"
+#include "contracts/shapes.h"
+#include "core/error.h"
+
+namespace kvcontract {
+namespace {
+
+class ContractLayouts {
+ public:
+  explicit ContractLayouts(const Deployment& deployment)
+      : deployment_(deployment), paged_(has_pages(deployment)) {}
+
+  Layouts of(const Case& test) {
+    const std::vector<std::int64_t> sizes{
+        test.query_heads,  test.kv_heads,        test.key_length,
+        test.value_length, test.latent ? 1 : 0,  test.layer,
+        test.layer_count,  test.tensor_parallel, test.pipeline_parallel,
+        test.block_size,   test.num_blocks,      static_cast<std::int64_t>(test.cache_element),
+        test.window};
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = known_.find(sizes); known != known_.end()) return known->second;
+    // An evaluation may do only so much work, and a run has no end of cases.
+    if (!binding_ || known_.size() == 1024) {
+      known_.clear();
+      binding_.emplace(deployment_);
+      cache_layers_ = binding_->runtime.get("cache_layers");
+    }
+    return known_[sizes] = evaluate(test);
+  }
+
+ private:
+  bool has_model() const { return !deployment_.models.empty(); }
+
+  void assume_sizes(const Case& test) {
+    RuntimeScope& runtime = binding_->runtime;
+    // A latent case has the cached width for a key length, which a model's rules do not mean.
+    const auto unless_latent = [&](std::int64_t size) {
+      return test.latent && has_model() ? Value() : size;
+    };
+    const auto if_latent = [&](std::int64_t size) { return test.latent ? size : Value(); };
+    const Value::Map sizes{{"block_count", test.layer_count},
+                           {"cache_layers", has_model() ? cache_layers_ : Value()},
+                           {"attention_head_count", test.query_heads},
+                           {"attention_head_count_kv", unless_latent(test.kv_heads)},
+                           {"key_length", unless_latent(test.key_length)},
+                           {"value_length", unless_latent(test.value_length)},
+                           {"kv_lora_rank", if_latent(test.value_length)},
+                           {"rope_dimension_count", if_latent(test.key_length - test.value_length)},
+                           {"sliding_window", test.window > 0 ? test.window : Value::null()},
+                           {"tensor_parallel", test.tensor_parallel},
+                           {"pipeline_parallel", test.pipeline_parallel},
+                           {"cache_dtype", std::string(name_of(test.cache_element))},
+                           {paged_ ? "block_size" : "max_seq_len", test.block_size},
+                           {paged_ ? "num_blocks" : "batch_size", test.num_blocks}};
+    for (const auto& [name, value] : sizes) runtime.assume(name, value);
+  }
+
+  std::string broken_rule() {
+    RuntimeScope& runtime = binding_->runtime;
+    for (const Rule& rule : runtime.contract().rules) {
+      if (rule.advice.severity != Severity::error || rule_stands(runtime, rule)) continue;
+      std::string message;
+      runtime.in_case({}, [&] { message = runtime.render(rule.advice.message); });
+      return fmt::format("{} has the rule {}{}", runtime.contract().name, rule.id,
+                         message.empty() ? "" : ": " + message);
+    }
+    return {};
+  }
+
+  // False if the layout is of another cache than the case's.
+  bool fit(CacheLayout& layout, const Case& test) const {
+    // A runtime may pad a model's channels. The kernel then uses the first of them.
+    const auto fits = [&](std::int64_t& length, const CacheAddress& address, std::int64_t wanted) {
+      if (has_model() && wanted < length && address.channel_run == length) length = wanted;
+      return length == wanted;
+    };
+    return layout.num_blocks == test.num_blocks && layout.block_size == test.block_size &&
+           fits(layout.key_length, layout.key, test.key_length) &&
+           (test.latent || fits(layout.value_length, layout.value, test.value_length));
+  }
+
+  Layouts evaluate(const Case& test) {
+    RuntimeScope& runtime = binding_->runtime;
+    const std::string& name = runtime.contract().name;
+    const Evaluation::Bound layer(binding_->evaluation, "layer", test.layer);
+    Layouts layouts;
+    try {
+      assume_sizes(test);
+      if (truth_of(runtime.get("latent")) != test.latent) {
+        return {.refusal = fmt::format("{} {} this layer latent", name,
+                                       test.latent ? "does not keep" : "keeps")};
+      }
+      if (std::string rule = broken_rule(); !rule.empty()) return {.refusal = std::move(rule)};
+      for (std::int64_t rank = 0; rank < test.tensor_parallel * test.pipeline_parallel; ++rank) {
+        const Evaluation::Bound bound(binding_->evaluation, "rank", rank);
+        if (truth_of(runtime.get("holds_layer")) == false) continue;
+        if (!fit(layouts.by_rank.emplace_back(cache_layout(runtime)), test)) {
+          return {.refusal = name + " has no cache of these sizes"};
+        }
+      }
+    } catch (const InputError& error) {
+      return {.refusal = error.what()};
+    }
+    if (layouts.by_rank.empty()) layouts.refusal = "no rank holds this layer";
+    return layouts;
+  }
+
+  const Deployment deployment_;
+  const bool paged_;
+  std::mutex mutex_;
+  std::optional<Binding> binding_;
+  Value cache_layers_;
+  std::map<std::vector<std::int64_t>, Layouts> known_;
+};
+
+}  // namespace
+
+LayoutSource contract_layouts(const Deployment& deployment) {
+  return [layouts = std::make_shared<ContractLayouts>(deployment)](const Case& test) {
+    return layouts->of(test);
+  };
+}
+
+bool has_pages(const Deployment& deployment) {
+  const Contract& contract = *deployment.runtime;
+  bool has_cache = false;
+  for (const char* name : {"cache", "key_cache"}) {
+    const Tensor* tensor = contract.find_tensor(name);
+    if (tensor == nullptr) continue;
+    has_cache = true;
+    Binding binding(deployment);
+    binding.runtime.range_of("layer");  // now, and not in the midst of a layer's own definitions
+    const Evaluation::Tracer trace(binding.evaluation);
+    binding.runtime.in_case({}, [&] {
+      for (const Form* form : possible_forms(binding.runtime, tensor->forms))
+        shape_of(binding.runtime, *form);
+    });
+    if (trace.has_quantity("num_blocks")) return true;
+  }
+  if (has_cache) return false;
+  throw InputError({.flag = "--runtime " + contract.name},
+                   "it has no cache that a kernel could take");
+}
+
+}  // namespace kvcontract

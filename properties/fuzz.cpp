@@ -1,0 +1,233 @@
+#include "properties/fuzz.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <random>
+
+#include "checks/check.h"
+#include "checks/gather.h"
+#include "core/dtype.h"
+#include "core/text.h"
+#include "properties/deployed_space.h"
+#include "properties/fuzz_report.h"
+#include "properties/recognise.h"
+#include "properties/replay.h"
+
+namespace kvcontract {
+namespace {
+
+// The place of `name` among `names`. Throws InputError, at the flag, if it has none.
+std::size_t choice_among(const std::vector<std::string>& names, std::string_view name,
+                         std::string_view flag, std::string_view noun) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found != names.end()) return found - names.begin();
+  const std::string hint = did_you_mean(name, names);
+  throw InputError({.flag = fmt::format("{} {}", flag, name)},
+                   fmt::format("there is no {} `{}`{}", noun, name,
+                               hint.empty() ? "; there are " + listed(names, "and", 32) : hint));
+}
+
+std::vector<std::string> strings_of(std::span<const std::string_view> names) {
+  return {names.begin(), names.end()};
+}
+
+std::set<Feature> named_features(const std::vector<std::string>& words, std::string_view flag) {
+  std::set<Feature> features;
+  for (const std::string& word : words) {
+    for (const std::string_view name : split(word, ',')) {
+      if (name == "all") {
+        features.merge(space_with_every_feature().features);
+      } else {
+        features.insert(
+            static_cast<Feature>(choice_among(strings_of(feature_names), name, flag, "feature")));
+      }
+    }
+  }
+  return features;
+}
+
+std::vector<Case> cases_to_replay(const std::string& path) {
+  constexpr std::size_t most_bytes = 1 << 22;
+  std::error_code error;
+  if (path.starts_with(replay_prefix) && !std::filesystem::exists(path, error)) {
+    return {parse_replay(path, {.flag = "--replay"})};
+  }
+  const std::uintmax_t bytes = std::filesystem::file_size(path, error);
+  if (error) throw InputError({.file = path}, "cannot be read: " + error.message());
+  if (bytes > most_bytes) throw InputError({.file = path}, "it is too large for a replay file");
+  std::string text(bytes, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text))) {
+    throw InputError({.file = path}, "cannot be read");
+  }
+  return parse_replay_file(text, path);
+}
+
+class FuzzRun {
+ public:
+  FuzzRun(const FuzzRequest& options, const FuzzHost& host, const Subject& subject, Effort effort)
+      : options_(options), host_(host), subject_(subject), effort_(std::move(effort)) {}
+
+  Report run(const Deployment& deployment, const CaseSettings& settings) {
+    report_ = deployment.opening;
+    report_.runtime_name = deployment.runtime->name;
+    report_.fuzz = {.seed = effort_.seed, .kernel = subject_.jobs[0].name};
+    try {
+      if (!inspect_files(deployment)) return report_;
+      space_ = deployed_space(deployment, settings, report_.unchecked);
+      apply_options(deployment.has_runtime);
+      add_coverage(options_.replay.empty() ? explore() : replay(), report_);
+    } catch (const InputError& error) {
+      report_.unchecked.push_back(blocked_by(error));
+    }
+    return report_;
+  }
+
+ private:
+  // False if a file cannot be used.
+  bool inspect_files(const Deployment& deployment) {
+    if (deployment.evidence->documents.empty())
+      return report_.count(Unchecked::Kind::blocking) == 0;
+    const Report checked = check(deployment);
+    report_.model = checked.model;
+    report_.findings.clear();
+    report_.unchecked = checked.unchecked;
+    // The cases decide what `check` leaves open, and give the contract something to work on.
+    std::erase_if(report_.unchecked, [&](const Unchecked& item) {
+      return item.kind == Unchecked::Kind::open || item.subject == report_.runtime_name;
+    });
+    if (checked.count(Severity::error) > 0) {
+      Finding warning = checked.findings[0];
+      warning.severity = Severity::warning;
+      warning.notes.emplace_back(
+          "`kvcontract check` fails on this deployment, whatever its kernels do");
+      report_.findings.push_back(std::move(warning));
+    }
+    return report_.count(Unchecked::Kind::blocking) == 0;
+  }
+
+  void apply_options(bool has_runtime) {
+    const std::set<Feature> with = named_features(options_.with, "--with");
+    if (has_runtime && !with.contains(Feature::any_layout) && !space_.fixed.contains("layout"))
+      space_.fix("layout", {0});
+    space_.features.insert(with.begin(), with.end());
+    space_.features.insert(subject_.features.begin(), subject_.features.end());
+    for (const Feature feature : named_features(options_.without, "--without")) {
+      space_.features.erase(feature);
+      if (feature == Feature::window) space_.fix("sliding_window", {0});
+    }
+    if (!options_.precision.empty()) {
+      const std::string name = canonical_dtype(options_.precision);
+      choice_among(strings_of(precision_names), name, "--precision", "precision");
+      space_.fix("precision", {name});
+    }
+    if (!options_.operation.empty()) {
+      choice_among(strings_of(operation_names), options_.operation, "--op", "operation");
+      space_.fix("operation", {options_.operation});
+    }
+    if (options_.replay.empty() && topics_of(space_, subject_.jobs[0]).empty()) {
+      throw InputError({.flag = "--kernel " + subject_.jobs[0].name},
+                       "it has no operation with a property that these options ask for");
+    }
+  }
+
+  void add_failure(const Counterexample& failure) {
+    const auto mistakes = matching_mistakes(subject_.jobs[0], space_, failure);
+    Finding& finding =
+        *report_.findings.insert(report_.findings.begin(), finding_for(failure, mistakes));
+    host_.keep_failure(replay_text(failure.test), finding);
+  }
+
+  SearchResult explore() {
+    Effort effort = effort_;
+    double next_line = 5;
+    effort.progress = [&](const SearchResult& so_far) {
+      if (so_far.seconds < next_line || so_far.seconds >= effort.seconds || so_far.cases() == 0)
+        return;
+      next_line = so_far.seconds + std::min(so_far.seconds, 60.0);
+      host_.show_progress(fmt::format("{:.0f} s: {}, up to {}", so_far.seconds,
+                                      counted(so_far.cases(), "case"),
+                                      counted(so_far.reach.sizes.at("seq_len").most, "token")));
+    };
+    SearchResult result = search(subject_.jobs, space_, effort);
+    if (!result.failure) return result;
+    add_failure(*result.failure);
+    if (result.failure->outcome.property != Property::nan_poison) return result;
+
+    // Some kernels fail under NaN by design, and that must not hide a fault of another kind.
+    space_.features.erase(Feature::nan_poison);
+    effort.seconds -= result.seconds;
+    SearchResult rest = search(subject_.jobs, space_, effort);
+    if (rest.failure) add_failure(*rest.failure);
+    rest.add(result);
+    return rest;
+  }
+
+  SearchResult replay() {
+    const Implementation& kernel = subject_.jobs[0];
+    const Origin origin{.flag = "--replay " + options_.replay};
+    SearchResult result;
+    for (const Case& test : cases_to_replay(options_.replay)) {
+      if (!provides(kernel, test.operation)) {
+        throw InputError(origin, fmt::format("{} has no {}", kernel.name, name_of(test.operation)));
+      }
+      if (const std::string cause = why_unrunnable(test, space_.layouts); !cause.empty())
+        throw InputError(origin, cause);
+      const Outcome outcome = check_case(kernel, test, space_.layouts);
+      result.count(result.coverage.emplace_back(Coverage{{test.operation, test.property}}), test,
+                   outcome);
+      if (!outcome.violated()) continue;
+      result.failure = {test, outcome, test};
+      add_failure(*result.failure);
+      break;
+    }
+    return result;
+  }
+
+  const FuzzRequest& options_;
+  const FuzzHost& host_;
+  const Subject& subject_;
+  const Effort effort_;
+  Space space_;
+  Report report_;
+};
+
+}  // namespace
+
+Subject load_subject(const FuzzRequest& options) {
+  const std::string name = options.kernel.empty() ? "reference" : options.kernel;
+  choice_among(implementation_names(), name, "--kernel", "kernel");
+  Subject subject{.features = {Feature::token_scales, Feature::mixed_precision,
+                               Feature::log_sum_exp, Feature::any_layout}};
+  for (int job = 0; job < options.jobs; ++job) {
+    const Implementation& added = subject.jobs.emplace_back(*find_implementation(name));
+    if (!added.unavailable.empty()) {
+      throw InputError({.flag = "--kernel " + name},
+                       fmt::format("{} is unavailable: {}", name, added.unavailable));
+    }
+  }
+  return subject;
+}
+
+std::vector<Report> fuzz(Library& library, Request request, const FuzzRequest& options,
+                         const Subject& subject, const FuzzHost& host) {
+  const CaseSettings settings = split_settings(request.settings);
+  request.settings = settings.plain;
+  const std::vector<Deployment> deployments = gather(library, request);
+
+  Effort effort{.seed = options.seed ? *options.seed : std::random_device()()};
+  if (options.cases) effort.cases = *options.cases;
+  if (options.seconds || !options.cases) {
+    effort.seconds = options.seconds.value_or(10) / static_cast<double>(deployments.size());
+  }
+  std::vector<Report> reports;
+  reports.reserve(deployments.size());
+  for (const Deployment& deployment : deployments) {
+    reports.push_back(FuzzRun(options, host, subject, effort).run(deployment, settings));
+  }
+  return reports;
+}
+
+}  // namespace kvcontract

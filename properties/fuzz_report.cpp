@@ -1,0 +1,85 @@
+#include "properties/fuzz_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "properties/replay.h"
+
+namespace kvcontract {
+namespace {
+
+void add_reach(const Reach& reach, FuzzSummary& summary) {
+  for (const auto& [quantity, range] : reach.sizes) {
+    summary.sizes[std::string(quantity)] = Value::List{range.least, range.most};
+  }
+  for (const Element element : reach.cache_elements)
+    summary.cache_dtypes.emplace_back(std::string(name_of(element)));
+  for (std::size_t index = 0; index < std::size(feature_names); ++index) {
+    const auto found = reach.cases_with.find(static_cast<Feature>(index));
+    summary.features[std::string(feature_names[index])] =
+        found == reach.cases_with.end() ? 0 : found->second;
+  }
+}
+
+}  // namespace
+
+Finding finding_for(const Counterexample& failure, const std::vector<std::string_view>& mistakes) {
+  const Property property = failure.outcome.property;
+  Finding finding{
+      .rule = std::string(name_of(property)),
+      .message = fmt::format("{} {}", name_of(failure.test.operation), violation_of(property)),
+      .notes = {failure.outcome.detail},
+      .failing_case = describe(failure.test)};
+  for (std::size_t index = 0; index < mistakes.size(); ++index) {
+    finding.notes.push_back(
+        fmt::format("{}matches {}", index == 0 ? "" : "also ", mistakes[index]));
+  }
+  if (property == Property::nan_poison) {
+    finding.fix =
+        "skip unused slots instead of weighting them by zero; or, if they never hold NaN "
+        "where this kernel runs, give --without nan-poison";
+  }
+  return finding;
+}
+
+void add_coverage(const SearchResult& result, Report& report) {
+  FuzzSummary& summary = *report.fuzz;
+  summary.cases = result.cases();
+  summary.declined = result.declined();
+  summary.seconds = result.seconds;
+  add_reach(result.reach, summary);
+
+  std::map<Operation, Coverage> by_operation;
+  for (const Coverage& each : result.coverage) {
+    Coverage& total = by_operation[each.topic.operation];
+    total.cases += each.cases;
+    if (total.obstacle.empty() || (each.declined > 0 && total.declined == 0))
+      total.obstacle = each.obstacle;
+    total.declined += each.declined;
+    const Compared compared{std::string(name_of(each.topic.property)),
+                            std::string(name_of(each.topic.operation))};
+    if (each.cases > 0 &&
+        std::count(report.compared.begin(), report.compared.end(), compared) == 0) {
+      report.compared.push_back(compared);
+    }
+  }
+  for (const auto& [operation, total] : by_operation) {
+    const std::string name(name_of(operation));
+    if (total.cases > 0) summary.operations[name] = total.cases;
+    if (total.declined == 0 && (total.cases > 0 || result.failure)) continue;
+    const std::string reason = total.declined > 0
+                                   ? fmt::format("the kernel declined {}: {}",
+                                                 counted(total.declined, "case"), total.obstacle)
+                               : total.obstacle.empty() ? "the run ended before its turn"
+                                                        : "no case fits: " + total.obstacle;
+    if (summary.cases > 0) {
+      report.unchecked.push_back({Unchecked::Kind::open, name, reason});
+    } else if (report.count(Unchecked::Kind::blocking) == 0) {
+      report.unchecked.push_back({Unchecked::Kind::blocking, name, reason});
+    }
+  }
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,69 @@
+#include "reports/text_fuzz.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace kvcontract {
+
+std::vector<std::pair<std::string, std::string>> fuzz_lines(const Report& report) {
+  constexpr std::size_t most_columns = 86;
+  const FuzzSummary& fuzz = *report.fuzz;
+  std::vector<std::pair<std::string, std::string>> lines;
+  if (fuzz.cases == 0) return lines;
+  const auto add = [&](const char* heading, const std::vector<std::string>& items) {
+    for (std::size_t index = 0; index < items.size(); ++index) {
+      if (index == 0 || lines.back().second.size() + items[index].size() + 2 > most_columns) {
+        lines.emplace_back(index == 0 ? heading : "", "");
+      } else {
+        lines.back().second += ' ';
+      }
+      lines.back().second += items[index] + (index + 1 < items.size() ? "," : "");
+    }
+  };
+  lines.emplace_back(
+      "tested", fmt::format("{} under the {} contract, for {:.1f} s with --seed {}", fuzz.kernel,
+                            report.runtime_name, fuzz.seconds, fuzz.seed));
+  // The smallest case says all that matters about a failure.
+  if (report.count(Severity::error) > 0) return lines;
+
+  std::vector<std::string> operations;
+  for (const auto& [name, cases] : fuzz.operations)
+    operations.push_back(name + ' ' + cases.plain());
+  add("cases", operations);
+  std::vector<std::string> properties;
+  for (const Compared& item : report.compared) {
+    if (std::count(properties.begin(), properties.end(), item.rule) == 0)
+      properties.push_back(item.rule);
+  }
+  add("properties", properties);
+  std::vector<std::string> sizes;
+  for (const auto& [name, range] : fuzz.sizes) {
+    const Value::List& ends = range.list();
+    sizes.push_back(name + ' ' + ends[0].plain() +
+                    (ends[0] == ends[1] ? "" : '-' + ends[1].plain()));
+  }
+  add("sizes", sizes);
+  std::vector<std::string> dtypes;
+  for (const Value& dtype : fuzz.cache_dtypes) dtypes.push_back(dtype.text());
+  add("dtypes", dtypes);
+  std::vector<std::string> tried;
+  std::vector<std::string> untried;
+  for (const auto& [name, cases] : fuzz.features)
+    (cases.integer() > 0 ? tried : untried).push_back(name);
+  add("with", tried);
+  add("without", untried);
+  return lines;
+}
+
+std::string case_text(const Value& failing_case) {
+  std::vector<std::string> items;
+  for (const auto& [name, value] : failing_case.map()) {
+    if (name != "operation") items.push_back(name + ' ' + value.plain());
+  }
+  return join(items, ", ");
+}
+
+}  // namespace kvcontract
