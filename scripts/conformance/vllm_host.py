@@ -61,7 +61,7 @@ def pretend_hopper() -> None:
     from vllm.v1.attention.backends import flashinfer
 
     flashinfer._get_multi_ctas_kv_counter_buffer = lambda *_: None  # it is allocated on the device
-    torch.cuda.Stream = torch.cuda.Event = Mock()
+    torch.cuda.Stream = torch.cuda.Event = Mock
     registry._run_in_subprocess = lambda inspect: inspect()  # a child would have no such device
 
 
@@ -99,7 +99,7 @@ class Host:
     def start(self, model: Path, flags: Sequence[str], stages: int) -> Start:
         try:
             built = [self.build(model, flags, stage) for stage in range(stages)]
-        except Exception as error:
+        except (AssertionError, ValueError) as error:  # any other is a fault of the stand-ins
             return Start(refusal="".join(traceback.format_exception(error)))
         return Start(pages={layer: page for pages in built for layer, page in pages.items()})
 

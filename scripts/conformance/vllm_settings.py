@@ -106,8 +106,6 @@ def judge(outcome: Outcome, start: Start) -> str:
     if outcome.report["verdict"] == "unchecked":
         return "NOT CHECKED"
     if outcome.errors:
-        if "stub library" in start.refusal:
-            return "NEEDS A GPU"
         if not start.refusal:
             return "FAILED, BUT STARTS"
         notes = [note for error in outcome.errors for note in error.get("notes", [])]
