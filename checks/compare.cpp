@@ -9,7 +9,7 @@
 namespace kvcontract {
 namespace {
 
-void block_on(const FamilyScope& model, const FamilyScope::Missing& missing, Comparisons& out) {
+void block_on(FamilyScope& model, const FamilyScope::Missing& missing, Comparisons& out) {
   const RecognisedModel& file = model.file();
   std::vector<std::string> keys;
   for (const std::string& key : missing.keys) keys.push_back('`' + key + '`');
@@ -24,6 +24,9 @@ void block_on(const FamilyScope& model, const FamilyScope::Missing& missing, Com
             ? "this model names no family"
             : file.family_name.literal() + " is not a family that we know",
         listed(missing.quantities));
+  } else if (const Value why = model.get("declines"); why.is(Value::Type::text)) {
+    reason = fmt::format("this {} model {}, so we cannot tell its cache", file.family_name.plain(),
+                         why.text());
   } else if (missing.quantities[0] == "layer_kind") {
     reason = fmt::format("we cannot tell which layers of this {} model store a cache{}",
                          file.family_name.plain(),

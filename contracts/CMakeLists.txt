@@ -9,5 +9,5 @@ kvcontract_layer(contracts
           recognition.cpp runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp table.cpp tokens.cpp
           toml.cpp
   USES core readers
-  TESTS addressing_test.cpp expression_test.cpp library_test.cpp)
+  TESTS addressing_test.cpp expression_test.cpp library_test.cpp transformers_families_test.cpp)
 target_include_directories(kvcontract_contracts SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

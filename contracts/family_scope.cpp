@@ -72,6 +72,7 @@ Value FamilyScope::quantity(std::string_view name) {
 }
 
 std::optional<FamilyScope::Missing> FamilyScope::missing() {
+  if (get("declines").is(Value::Type::text)) return Missing{.quantities = {"layer_kind"}};
   Missing missing;
   const auto need = [&](const std::string& name) {
     const Evaluation::Tracer trace(evaluation());

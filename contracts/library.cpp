@@ -137,13 +137,17 @@ Value Library::family_table(const std::string& dialect, const FamilyPlace& place
   const Value own = sources_[place.source].parsed()[dialect][place.name];
   Value table;
   for (const Value& base : Table(own).items("extends", Value::Type::text)) {
-    const auto found = find_family(dialect, base.text(), base == place.name ? place.source + 1 : 0);
+    const std::size_t colon = base.text().find(':');
+    const bool is_foreign = colon != std::string::npos;
+    const std::string its_dialect = is_foreign ? base.text().substr(0, colon) : dialect;
+    const std::string name = is_foreign ? base.text().substr(colon + 1) : base.text();
+    const auto found = find_family(its_dialect, name, base == place.name ? place.source + 1 : 0);
     if (!found) {
-      refuse_at(base, fmt::format("there is no {} family `{}`{}", dialect, base.text(),
-                                  did_you_mean(base.text(), family_names(dialect))));
+      refuse_at(base, fmt::format("there is no {} family `{}`{}", its_dialect, name,
+                                  did_you_mean(name, family_names(its_dialect))));
     }
     if (depth == most_bases) refuse_at(base, "these families extend each other in a circle");
-    table = merged(table, family_table(dialect, *found, depth + 1));
+    table = merged(table, family_table(its_dialect, *found, depth + 1));
   }
   return merged(table, own);
 }

@@ -35,6 +35,13 @@ Value nested_model(const Dialect& dialect, const Value& keys) {
   return {};
 }
 
+// Defaults say nothing about a file that the family does not describe.
+bool declines(const Contract& family, const Value& stated_keys) {
+  const auto reason = family.definitions.find("declines");
+  return reason != family.definitions.end() &&
+         evaluate_on(stated_keys, reason->second, family).is(Value::Type::text);
+}
+
 void index_layer_keys(const Value& by_layer, RecognisedModel& model) {
   if (by_layer.is_nothing()) return;
   for (const auto& [layer_text, keys] : require_type(by_layer, Value::Type::map).map()) {
@@ -121,7 +128,9 @@ RecognisedModel recognise_model(Library& library, const Dialect& dialect, const 
     if (*section) model.keys = evaluate_on(model.keys, **section, *model.family, model.family_name);
   }
   if (!model.keys.is(Value::Type::map)) model.keys = Value(Value::Map{}).from(model.file);
-  model.keys = with_defaults(model.keys, model.family->defaults);
+  if (!declines(*model.family, model.keys)) {
+    model.keys = with_defaults(model.keys, model.family->defaults);
+  }
   if (!dialect.layer_overrides.empty())
     index_layer_keys(model.keys[dialect.layer_overrides], model);
   return model;
