@@ -1,0 +1,55 @@
+"""Observes every variant of a model type once, and keeps the results on disk."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import warnings
+from pathlib import Path
+
+import transformers
+from harness import Json
+
+from .classes import model_classes
+from .observe import observe
+from .variants import Variant, Variants
+
+
+def observed(variant: Variant, model_type: str, folder: Path, earlier: Json) -> Json:
+    """The observation of `variant`: an earlier one, if that was made from the same config."""
+    seen: Json = earlier.get(variant.name, {})
+    if seen.get("config") == variant.config:
+        return seen
+    model_folder = folder / variant.name
+    shutil.rmtree(model_folder, ignore_errors=True)
+    model_folder.mkdir(parents=True)
+    (model_folder / "config.json").write_text(json.dumps(variant.config, indent=2))
+    class_name = model_classes()[model_type]
+    return {"config": variant.config} | observe(model_folder, class_name, variant.resave)
+
+
+def observe_variants(model_type: str, folder: Path, earlier: Json) -> Json:
+    try:
+        variants = Variants(model_type)
+    except Exception as error:  # as in observe()
+        return {"defaults": {"refused": f"{type(error).__name__}: {error}"}}
+    for sizes in variants.resizings():
+        saved = observed(variants.saved(sizes), model_type, folder, earlier)
+        earlier["saved"] = saved
+        if "layers" in saved:
+            break
+    return {"saved": saved} | {
+        variant.name: observed(variant, model_type, folder, earlier)
+        for variant in variants.others(sizes)
+    }
+
+
+def record(store: Path, model_types: list[str]) -> None:
+    """Writes STORE/TYPE/observed.json, and a model folder STORE/TYPE/VARIANT for each entry."""
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    for model_type in model_types or model_classes():
+        path = store / model_type / "observed.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        earlier = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(observe_variants(model_type, path.parent, earlier)))
