@@ -108,9 +108,12 @@ std::optional<CacheMemory> cache_memory(RuntimeScope& runtime) {
 std::optional<Model> stated_model(RuntimeScope& runtime) {
   const Size layer_count = whole_number(runtime.get("block_count"));
   if (!layer_count) return std::nullopt;
+  const std::vector<std::int64_t> storing = covered(runtime, "layer");
+  if (storing.empty()) return std::nullopt;
   Model model;
   for (std::int64_t layer = 0; layer < *layer_count; ++layer) {
-    const Evaluation::Bound bound(runtime.evaluation(), "layer", layer);
+    const bool stores = std::count(storing.begin(), storing.end(), layer) > 0;
+    const Evaluation::Bound bound(runtime.evaluation(), "layer", stores ? layer : storing[0]);
     const auto count = [&](const char* name) { return whole_number(runtime.get(name)); };
     const bool is_latent = truth_of(runtime.get("latent")) == true;
     const Size heads = is_latent ? 1 : count("attention_head_count_kv");
@@ -120,6 +123,7 @@ std::optional<Model> stated_model(RuntimeScope& runtime) {
     const Size window = count("sliding_window");
     model.layers.push_back({window ? LayerKind::sliding : LayerKind::full,
                             LayerCache{*heads, *key_length, *value_length, window}});
+    if (!stores) model.layers.back() = {LayerKind::none, std::nullopt};
     for (const Quantity& quantity : quantities()) {
       if (quantity.owner != Quantity::Owner::model) continue;
       const Value value = runtime.get(quantity.name);

@@ -10,8 +10,27 @@
 namespace kvcontract {
 namespace {
 
-const FileKind* kind_in(const Runtime& runtime, const Role& role) {
-  return recognise_file(runtime.contract(runtime.newest_release()), *role.document, role.keys);
+const FileKind* kind_in(const Runtime& runtime, const Role& role,
+                        const Value& beside = Value::unknown()) {
+  return recognise_file(runtime.contract(runtime.newest_release()), *role.document, role.keys,
+                        beside);
+}
+
+// First the files that can be told alone, and then those that one of them vouches for.
+void assign_file_kinds(const Runtime& runtime, std::vector<Role>& roles) {
+  std::vector<Value> vouchers;
+  for (Role& role : roles) {
+    if (role.dialect == nullptr) role.file_kind = kind_in(runtime, role);
+    if (role.file_kind != nullptr)
+      vouchers.emplace_back(Value::Map{{role.file_kind->name, role.keys}});
+  }
+  if (vouchers.empty()) vouchers.emplace_back(Value::Map{});
+  for (Role& role : roles) {
+    for (const Value& beside : vouchers) {
+      if (role.dialect == nullptr && role.file_kind == nullptr)
+        role.file_kind = kind_in(runtime, role, beside);
+    }
+  }
 }
 
 const Runtime* runtime_of_files(Library& library, const std::vector<Role>& roles) {
@@ -96,10 +115,7 @@ Roles assign_roles(Library& library, const Request& request, const Evidence& evi
                                    hint.empty() ? "; `kvcontract contracts` lists them" : hint));
     }
   }
-  for (Role& role : roles.all) {
-    if (roles.runtime != nullptr && role.dialect == nullptr)
-      role.file_kind = kind_in(*roles.runtime, role);
-  }
+  if (roles.runtime != nullptr) assign_file_kinds(*roles.runtime, roles.all);
   return roles;
 }
 

@@ -25,14 +25,53 @@ std::string ratio_text(std::int64_t size, std::int64_t other) {
   return other % size == 0 ? fmt::format("{}x smaller", other / size) : "";
 }
 
+const std::string& name_of(const Tensor& tensor, const Operand& operand) {
+  return operand.name.empty() ? tensor.name : operand.name;
+}
+
 class SignatureComparer {
  public:
   SignatureComparer(RuntimeScope& runtime, const Signature& signature, Comparisons& out)
       : runtime_(runtime), signature_(signature), out_(out) {}
 
+  void compare(const EntryPoint& entry) {
+    compare(entry.arguments, signature_.arguments, false);
+    compare(entry.results, signature_.results, true);
+  }
+
+ private:
   void compare(const std::vector<OperandUse>& uses, const std::vector<Operand>& operands,
                bool are_results) {
     are_results_ = are_results;
+    if (uses.empty() || uses[0].named_by.empty()) {
+      runtime_.for_each_case([&] { compare_by_position(uses, operands); });
+      return;
+    }
+    std::map<std::string_view, const Operand*> by_name;
+    for (const Operand& operand : operands) by_name[operand.name] = &operand;
+    for (const OperandUse& use : uses)
+      runtime_.for_each_case([&] { compare_by_name(use, by_name); });
+  }
+
+  // Whether a name must be there is for a rule to say, in the runtime's words.
+  void compare_by_name(const OperandUse& use,
+                       const std::map<std::string_view, const Operand*>& operands) {
+    const Evaluation::Tracer trace(runtime_.evaluation());
+    const auto wanted = runtime_.holds(use.when);
+    if (wanted == false) return;
+    const Value name = runtime_.get(use.named_by);
+    if (!wanted || !name.is_known()) {
+      out_.leave_open(signature_.name, trace);
+      return;
+    }
+    part_ = name.plain();
+    const auto found = operands.find(part_);
+    if (found != operands.end())
+      compare_operand(*runtime_.contract().find_tensor(use.tensor), *found->second);
+  }
+
+  void compare_by_position(const std::vector<OperandUse>& uses,
+                           const std::vector<Operand>& operands) {
     const Evaluation::Tracer trace(runtime_.evaluation());
     const auto passed = expand(uses);
     if (!passed) {
@@ -40,7 +79,7 @@ class SignatureComparer {
       return;
     }
     // A runtime may ignore results.
-    if (passed->size() > operands.size() || (passed->size() < operands.size() && !are_results)) {
+    if (passed->size() > operands.size() || (passed->size() < operands.size() && !are_results_)) {
       add_wrong_count(*passed, std::ssize(operands), trace);
       return;
     }
@@ -48,12 +87,11 @@ class SignatureComparer {
       const Passed& item = (*passed)[position];
       std::optional<Evaluation::Bound> bound;
       if (!item.index.empty()) bound.emplace(runtime_.evaluation(), item.index, item.index_value);
-      part_ = fmt::format("{} {}", are_results ? "result" : "argument", position);
+      part_ = fmt::format("{} {}", are_results_ ? "result" : "argument", position);
       compare_operand(*item.tensor, operands[position]);
     }
   }
 
- private:
   std::optional<std::vector<Passed>> expand(const std::vector<OperandUse>& uses) {
     std::vector<Passed> passed;
     for (const OperandUse& use : uses) {
@@ -106,14 +144,14 @@ class SignatureComparer {
     if (out_.inferred || (out_.inferred = infer_from(runtime_, *fit, operand.origin))) return;
     record_fit(runtime_, *fit, operand.origin, pattern(""),
                {are_results_ ? "expects" : "allocates", are_results_ ? "returns" : "accepts", true,
-                [&] { return shape_message(tensor, *fit); }},
+                [&] { return shape_message(tensor, operand, *fit); }},
                &tensor, out_);
     if (fit->ranks_agree() && operand.multiples.size() == fit->found.size())
       compare_multiples(tensor, operand, *fit);
     compare_dtype(tensor, operand);
   }
 
-  std::string shape_message(const Tensor& tensor, const Fit& fit) const {
+  std::string shape_message(const Tensor& tensor, const Operand& operand, const Fit& fit) const {
     if (!tensor.noun.empty() && fit.wrong_axes.size() == 1) {
       const std::size_t axis = fit.wrong_axes[0];
       const std::string ratio = ratio_text(fit.computed[axis].size().value_or(0), *fit.found[axis]);
@@ -121,7 +159,8 @@ class SignatureComparer {
         return fmt::format("{} are {} than `{}` accepts", tensor.noun, ratio, signature_.name);
     }
     return fmt::format("`{}` has `{}` as {}, but the runtime has it as {}", signature_.name,
-                       tensor.name, to_string(fit.found), to_string(sizes_of(fit.computed)));
+                       name_of(tensor, operand), to_string(fit.found),
+                       to_string(sizes_of(fit.computed)));
   }
 
   void compare_view(const Tensor& tensor, const Operand& operand) {
@@ -157,7 +196,7 @@ class SignatureComparer {
     if (dtype.empty() || operand.dtype.empty()) return;
     add(" dtype", trace, dtype, operand.dtype,
         {.message = fmt::format("`{}` has `{}` as {}, but the runtime has it as {}",
-                                signature_.name, tensor.name, operand.dtype, dtype),
+                                signature_.name, name_of(tensor, operand), operand.dtype, dtype),
          .labels = {{operand.origin, ""}}});
   }
 
@@ -186,6 +225,11 @@ Mismatch missing_entry_point(const EntryPoint& entry, const Value& wanted, const
 
 void compare_signatures(RuntimeScope& runtime, const Document& module, Comparisons& out) {
   for (const EntryPoint& entry : runtime.contract().entry_points) {
+    if (entry.quantity.empty()) {
+      for (const Signature& signature : module.signatures)
+        SignatureComparer(runtime, signature, out).compare(entry);
+      continue;
+    }
     std::map<std::int64_t, const Signature*> exported;
     for (const Signature& signature : module.signatures) {
       if (!signature.name.starts_with(entry.prefix)) continue;
@@ -210,11 +254,7 @@ void compare_signatures(RuntimeScope& runtime, const Document& module, Compariso
                 missing_entry_point(entry, wanted, module, numbers));
         continue;
       }
-      SignatureComparer comparer(runtime, *found->second, out);
-      runtime.for_each_case([&] {
-        comparer.compare(entry.arguments, found->second->arguments, false);
-        comparer.compare(entry.results, found->second->results, true);
-      });
+      SignatureComparer(runtime, *found->second, out).compare(entry);
     }
   }
 }

@@ -89,14 +89,16 @@ struct Flag {
   bool overrides_model = false;  // its keys replace those of the model's file
 };
 
-// "cache for rank if paged"
+// "cache for rank if paged", or "key_cache as key_name"
 struct OperandUse {
   std::string tensor;
   std::string index;  // it is repeated for each value of this, if there is one
   std::optional<Expression> when;
+  std::string named_by;  // the definition that gives its name; empty if it goes by position
 };
 
 // The functions named `prefix` and then each value of `each`, with `quantity` set to that value.
+// With no quantity, every function.
 struct EntryPoint {
   std::string prefix;
   std::string quantity;

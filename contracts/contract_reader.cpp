@@ -116,9 +116,15 @@ std::vector<OperandUse> read_operand_uses(const Table& table, std::string_view k
     if (contract.find_tensor(tokens.peek()) == nullptr)
       tokens.fail_expecting("a tensor or operand");
     OperandUse& use = uses.emplace_back(OperandUse{.tensor = tokens.take_name()});
-    if (tokens.take_if("for")) {
+    if (tokens.take_if("as")) {
+      if (!contract.definitions.contains(tokens.peek())) tokens.fail_expecting("a definition");
+      use.named_by = tokens.take_name();
+    } else if (tokens.take_if("for")) {
       if (!contract.indices.contains(tokens.peek())) tokens.fail_expecting("an index");
       use.index = tokens.take_name();
+    }
+    if (use.named_by.empty() != uses[0].named_by.empty()) {
+      refuse_at(text, "these must all go by name, with `as`, or all by position");
     }
     if (tokens.kind() == Tokens::Kind::end) continue;
     tokens.expect("if");
@@ -129,13 +135,17 @@ std::vector<OperandUse> read_operand_uses(const Table& table, std::string_view k
 
 EntryPoint read_entry_point(const Table& table, const Contract& contract) {
   table.allow({"name", "each", "arguments", "results"});
+  EntryPoint entry{.arguments = read_operand_uses(table, "arguments", contract),
+                   .results = read_operand_uses(table, "results", contract)};
+  if (!table.has("name") && !table.has("each")) return entry;
   const Template name = parse_template(require_type(table.required("name"), Value::Type::text));
   if (name.size() != 3 || !contract.is_quantity(name[1].name) || name[2].value != "") {
     refuse_at(table["name"], "the name must end in a quantity, as \"decode_{batch_size}\" does");
   }
-  return {name[0].value.text(), name[1].name, parse_expression(table.required("each")),
-          read_operand_uses(table, "arguments", contract),
-          read_operand_uses(table, "results", contract)};
+  entry.prefix = name[0].value.text();
+  entry.quantity = name[1].name;
+  entry.each = parse_expression(table.required("each"));
+  return entry;
 }
 
 CacheOperation read_operation(const std::string& name, const Table& table,

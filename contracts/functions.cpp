@@ -220,6 +220,14 @@ Value split_text(Arguments a) {
   return parts;
 }
 
+Value replace_first(Arguments a) {
+  std::string text = text_of(a[0]);
+  const std::size_t at = text.find(text_of(a[1]));
+  if (at != std::string::npos) text.replace(at, a[1].text().size(), text_of(a[2]));
+  require_short(std::ssize(text));
+  return Value(text).from(a[0]);
+}
+
 Value listed_items(Arguments a) {
   std::vector<std::string> items;
   for (const Value& item : list_of(a[0])) items.push_back(item.plain());
@@ -276,6 +284,7 @@ constexpr Function all_functions[] = {
     {"string", 1, 1, false, [](Arguments a) { return Value(a[0].plain()).from(a[0]); }},
     {"lower", 1, 1, false, lower_case},
     {"split", 2, 2, false, split_text},
+    {"replace", 3, 3, false, replace_first},
     {"listed", 1, 2, false, listed_items},
     {"starts_with", 2, 2, false, [](Arguments a) -> Value { return text_of(a[0]).starts_with(text_of(a[1])); }},
     {"ends_with", 2, 2, false, [](Arguments a) -> Value { return text_of(a[0]).ends_with(text_of(a[1])); }},

@@ -64,14 +64,16 @@ Value shape_value(const std::optional<Shape>& shape, const Origin& origin) {
 
 Value operands_value(const std::vector<Operand>& operands) {
   Value::List list;
+  Value::Map by_name;
   for (const Operand& operand : operands) {
-    list.emplace_back(Value::Map{
+    Value& value = operand.name.empty() ? list.emplace_back() : by_name[operand.name];
+    value = Value(Value::Map{
         {"shape", operand.shape ? shape_value(operand.shape, operand.origin) : Value()},
         {"dtype", operand.dtype.empty() ? Value() : Value(operand.dtype).from(operand.origin)},
         {"multiples", shape_value(operand.multiples, operand.multiples_origin)},
         {"view", operand.view ? shape_value(operand.view, operand.view_origin) : Value()}});
   }
-  return list;
+  return by_name.empty() ? Value(list) : Value(by_name);
 }
 
 }  // namespace
@@ -151,14 +153,20 @@ Value keys_of(const Document& document) {
   Value::Map keys = document.keys.map();
   keys["functions"] = functions;
   keys["weights"] = weights;
+  keys["given"] = document.named;
   return keys;
 }
 
 const FileKind* recognise_file(const Contract& contract, const Document& document,
-                               const Value& keys) {
+                               const Value& keys, const Value& beside) {
+  Evaluation evaluation;
+  Scope scope(evaluation, contract);
   for (const FileKind& kind : contract.files) {
-    if (kind.format == document.format && evaluate_on(keys, kind.match, contract).is_true())
-      return &kind;
+    scope.assume(kind.name, beside.is_known() ? beside[kind.name] : beside);
+  }
+  const Local file{"keys", keys};
+  for (const FileKind& kind : contract.files) {
+    if (kind.format == document.format && scope.evaluate(kind.match, &file).is_true()) return &kind;
   }
   return nullptr;
 }

@@ -38,8 +38,9 @@ RecognisedModel recognise_model(Library& library, const Dialect& dialect, const 
 Value keys_of(const Document& document);
 
 // Null if the document is none of the contract's files. `keys` are its keys_of().
+// `beside` has the keys of other files by their kind, for a file that is known by another.
 const FileKind* recognise_file(const Contract& contract, const Document& document,
-                               const Value& keys);
+                               const Value& keys, const Value& beside = Value::unknown());
 
 // The release that a file shows itself to be from, or nothing.
 Value release_shown(const Contract& contract, const FileKind& kind, const Value& keys);

@@ -31,6 +31,7 @@ struct Operand {
   // The finest reshape that splits its last axis.
   std::optional<Shape> view;
   Origin view_origin;
+  std::string name;  // empty where operands go by position
 };
 
 struct Signature {
@@ -50,7 +51,7 @@ struct CutFile {
 // One file, or the parts of one that was split.
 struct Document {
   std::string path;
-  std::string format;  // "json", "gguf", "irpa", "mlir" or "safetensors"
+  std::string format;  // "json", "gguf", "irpa", "mlir", "onnx" or "safetensors"
   bool named = true;   // by the user, and not merely found in a folder
   Value keys;          // a map; the dotted keys of a flat format are nested
   std::vector<Weight> weights;

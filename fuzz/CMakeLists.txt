@@ -11,7 +11,7 @@ function(kvcontract_fuzzer name)
 endfunction()
 
 kvcontract_layer(fuzz SOURCES reader.cpp USES readers)
-foreach(format any_format gguf irpa json mlir safetensors yaml)
+foreach(format any_format gguf irpa json mlir onnx safetensors yaml)
   kvcontract_fuzzer(${format} SOURCES reader_entry.cpp LIBRARIES kvcontract_fuzz)
   target_compile_definitions(${format}_fuzzer PRIVATE KVCONTRACT_FORMAT="${format}")
 endforeach()

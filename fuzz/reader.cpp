@@ -9,6 +9,7 @@
 #include "readers/irpa.h"
 #include "readers/json.h"
 #include "readers/mlir.h"
+#include "readers/onnx.h"
 #include "readers/safetensors.h"
 #include "readers/yaml.h"
 
@@ -66,6 +67,7 @@ void fuzz_reader(const char* format, const char* bytes, std::size_t byte_count) 
       {"irpa", read_irpa},
       {"json", read_json},
       {"mlir", read_mlir},
+      {"onnx", read_onnx},
       {"safetensors", read_safetensors},
       {"yaml", read_yaml}};
   const Input input = Input::in_memory("m-1-of-2.json", {bytes, byte_count});

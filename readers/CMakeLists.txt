@@ -3,10 +3,10 @@ find_package(yaml-cpp REQUIRED)
 
 kvcontract_layer(readers
   SOURCES cursor.cpp dotted_keys.cpp formats.cpp gguf.cpp input.cpp irpa.cpp json.cpp lines.cpp
-          mlir.cpp mlir_syntax.cpp part_name.cpp parts.cpp paths.cpp safetensors.cpp utf16.cpp
-          words.cpp yaml.cpp
+          mlir.cpp mlir_syntax.cpp onnx.cpp part_name.cpp parts.cpp paths.cpp safetensors.cpp
+          utf16.cpp words.cpp yaml.cpp
   USES core
   LIBRARIES ${YAML_CPP_LIBRARIES}
-  TESTS formats_test.cpp gguf_test.cpp irpa_test.cpp json_test.cpp mlir_test.cpp paths_test.cpp
-        safetensors_test.cpp yaml_test.cpp
+  TESTS formats_test.cpp gguf_test.cpp irpa_test.cpp json_test.cpp mlir_test.cpp onnx_test.cpp
+        paths_test.cpp safetensors_test.cpp yaml_test.cpp
   TEST_LIBRARIES kvcontract_testing GTest::gmock)

@@ -11,6 +11,7 @@
 #include "readers/irpa.h"
 #include "readers/json.h"
 #include "readers/mlir.h"
+#include "readers/onnx.h"
 #include "readers/safetensors.h"
 #include "readers/utf16.h"
 #include "readers/yaml.h"
@@ -79,7 +80,7 @@ std::string_view failed_download(std::string_view text) {
 
 bool has_known_extension(const std::string& path) {
   return is_one_of(lower_case_extension(path),
-                   {".gguf", ".irpa", ".json", ".mlir", ".safetensors"});
+                   {".gguf", ".irpa", ".json", ".mlir", ".onnx", ".safetensors"});
 }
 
 Document read_document(const Input& input) {
@@ -104,17 +105,19 @@ Document read_document(const Input& input) {
   std::string cause(failed_download(text));
   if (text.empty() && input.size() == head.size()) cause = "the file is empty";
   if (cause.empty() && extension == ".json") return read_json(input);
-  if (looks_like_json_map(text) && !expected) {
+  if (cause.empty() && extension == ".onnx") return read_onnx(input);
+  if (!expected && (looks_like_json_map(text) || looks_like_onnx(head))) {
     try {
-      return read_json(input);
-    } catch (const InputError& error) {  // JSON Lines, say
+      return looks_like_onnx(head) ? read_onnx(input) : read_json(input);
+    } catch (const InputError& error) {  // JSON Lines, say, or another protobuf message
       throw ForeignFile(input.name(), fmt::format("{} ({})", error.what(), error.origin().place()),
                         false);
     }
   }
   if (!expected) {
     throw ForeignFile(input.name(),
-                      cause.empty() ? "not GGUF, safetensors, IRPA, MLIR or JSON" : cause, false);
+                      cause.empty() ? "not GGUF, safetensors, IRPA, MLIR, ONNX or JSON" : cause,
+                      false);
   }
   if (cause.empty()) {
     cause = fmt::format("this is not a {} file: it starts with \"{}\"", extension,

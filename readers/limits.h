@@ -18,7 +18,8 @@ constexpr std::uint64_t json_values = 1 << 23;  // kept or not
 constexpr std::uint64_t weights = 1 << 17;      // in one file
 constexpr std::uint64_t weight_axes = 16;
 constexpr std::uint64_t functions = 4096;
-constexpr std::uint64_t operands = 1 << 16;  // of all the functions in a module
+constexpr std::uint64_t operands = 1 << 16;     // of all the functions in a module
+constexpr std::uint64_t onnx_fields = 1 << 22;  // nodes, weights and the like
 constexpr std::uint64_t parts = 1 << 14;
 
 // Of a longer list or map, such as a vocabulary, only the length is kept.

@@ -1,0 +1,196 @@
+#include "readers/onnx.h"
+
+#include <fmt/core.h>
+#include <protozero/pbf_reader.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
+
+#include "core/error.h"
+#include "readers/limits.h"
+
+namespace kvcontract {
+namespace {
+
+using protozero::pbf_reader;
+using Wire = protozero::pbf_wire_type;
+
+// Field numbers in onnx.proto.
+constexpr std::uint32_t model_graph_field = 7;
+constexpr std::uint32_t graph_input_field = 11;
+constexpr std::uint32_t graph_output_field = 12;
+constexpr std::uint32_t value_name_field = 1;
+constexpr std::uint32_t value_type_field = 2;
+constexpr std::uint32_t type_tensor_field = 1;
+constexpr std::uint32_t tensor_element_field = 1;
+constexpr std::uint32_t tensor_shape_field = 2;
+constexpr std::uint32_t shape_axis_field = 1;
+constexpr std::uint32_t axis_size_field = 1;
+
+std::string onnx_dtype(std::uint64_t number) {
+  // By TensorProto.DataType.
+  constexpr const char* names[] = {"",           "f32",  "u8",       "i8",         "u16",
+                                   "i16",        "i32",  "i64",      "string",     "bool",
+                                   "f16",        "f64",  "u32",      "u64",        "complex64",
+                                   "complex128", "bf16", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2",
+                                   "f8e5m2fnuz", "u4",   "i4",       "f4e2m1",     "f8e8m0"};
+  return number < std::size(names) ? names[number] : fmt::format("ONNX type {}", number);
+}
+
+// Calls `visit` with the reader at each field of this number and wire type.
+template <class Visit>
+void each_field(pbf_reader message, std::uint32_t number, Wire wire, const Visit& visit) {
+  while (message.next(number, wire)) visit(message);
+}
+
+template <class Visit>
+void each_message(pbf_reader message, std::uint32_t number, const Visit& visit) {
+  each_field(message, number, Wire::length_delimited,
+             [&](pbf_reader& field) { visit(field.get_message()); });
+}
+
+void read_onnx_shape(pbf_reader message, Operand& operand) {
+  Shape& shape = operand.shape ? *operand.shape : operand.shape.emplace();
+  each_message(message, shape_axis_field, [&](pbf_reader axis) {
+    if (shape.size() == limits::weight_axes) {
+      throw InputError(operand.origin,
+                       fmt::format("a tensor has more than {} axes", limits::weight_axes));
+    }
+    Size& size = shape.emplace_back();
+    each_field(axis, axis_size_field, Wire::varint,
+               [&](pbf_reader& field) { size = field.get_int64(); });
+    if (size < 0) size.reset();  // some exporters write -1 for a dynamic axis
+  });
+}
+
+// Of a sequence or a map, only the name is kept.
+Operand read_value_info(pbf_reader message, const Origin& origin) {
+  Operand operand{.origin = origin};
+  each_field(message, value_name_field, Wire::length_delimited,
+             [&](pbf_reader& field) { operand.name = field.get_string(); });
+  if (operand.name.empty() || operand.name.size() > limits::name_bytes) {
+    throw InputError(origin, fmt::format("an input or output must have a name of 1 to {} bytes",
+                                         limits::name_bytes));
+  }
+  each_message(message, value_type_field, [&](pbf_reader type) {
+    each_message(type, type_tensor_field, [&](pbf_reader tensor) {
+      each_field(tensor, tensor_element_field, Wire::varint,
+                 [&](pbf_reader& field) { operand.dtype = onnx_dtype(field.get_uint64()); });
+      each_message(tensor, tensor_shape_field,
+                   [&](pbf_reader shape) { read_onnx_shape(shape, operand); });
+    });
+  });
+  return operand;
+}
+
+// pbf_reader needs a whole message in memory, and a graph holds its weights. So the two outer
+// messages are walked here, by the heads of their fields alone.
+class OnnxReader {
+ public:
+  explicit OnnxReader(const Input& input) : input_(input) {}
+
+  Signature read() {
+    Signature signature{.name = std::filesystem::path(input_.name()).filename()};
+    try {
+      walk(0, input_.size(), [&](const Field& field) {
+        if (field.number != model_graph_field) return;
+        signature.origin = input_.at(field.start);
+        read_graph(field, signature);
+      });
+    } catch (const protozero::exception&) {
+      fail("this is not a field of an ONNX model; is the file damaged, or cut short?");
+    }
+    if (!signature.origin.byte_offset) fail("there is no ONNX graph in this file");
+    return signature;
+  }
+
+ private:
+  // Offsets in the file.
+  struct Field {
+    std::uint64_t number, start, content, end;
+  };
+
+  void read_graph(const Field& graph, Signature& signature) {
+    walk(graph.content, graph.end, [&](const Field& field) {
+      if (field.number != graph_input_field && field.number != graph_output_field) return;
+      if (signature.arguments.size() + signature.results.size() == limits::operands) {
+        fail(fmt::format("the graph has more than {} inputs and outputs", limits::operands));
+      }
+      kept_bytes_ += field.end - field.content;
+      if (kept_bytes_ > limits::kept_text_bytes) {
+        fail(fmt::format("the inputs and outputs take more than {} bytes to describe",
+                         limits::kept_text_bytes));
+      }
+      const std::string_view bytes = bytes_at(field.content, field.end - field.content);
+      (field.number == graph_input_field ? signature.arguments : signature.results)
+          .push_back(read_value_info({bytes.data(), bytes.size()}, input_.at(field.start)));
+    });
+  }
+
+  // Visits the fields in [start, end) that have a length: messages and strings.
+  template <class Visit>
+  void walk(std::uint64_t start, std::uint64_t end, const Visit& visit) {
+    constexpr std::uint64_t head_bytes = 2 * std::uint64_t{protozero::max_varint_length};
+    while (start < end) {
+      place_ = start;
+      if (++field_count_ > limits::onnx_fields) {
+        fail(fmt::format("the graph has more than {} nodes and tensors", limits::onnx_fields));
+      }
+      const std::string_view head = bytes_at(start, std::min(head_bytes, end - start));
+      pbf_reader reader(head.data(), head.size());
+      reader.next();
+      const bool has_length = reader.wire_type() == Wire::length_delimited;
+      if (!has_length) reader.skip();
+      const char* rest = reader.data().data();
+      const std::uint64_t length =
+          has_length ? protozero::decode_varint(&rest, head.data() + head.size()) : 0;
+      const std::uint64_t content = start + (rest - head.data());
+      if (length > end - content) {
+        fail(fmt::format("a field needs {} bytes, but {} remain; was the download cut short?",
+                         length, end - content));
+      }
+      if (has_length) visit(Field{reader.tag(), start, content, content + length});
+      start = content + length;
+    }
+  }
+
+  // Valid until the next call. The range must lie within the file.
+  std::string_view bytes_at(std::uint64_t offset, std::uint64_t byte_count) {
+    constexpr std::uint64_t page_bytes = 4096;
+    if (offset < window_offset_ || offset + byte_count > window_offset_ + window_.size()) {
+      window_ = input_.read_up_to(offset, std::max(byte_count, page_bytes));
+      window_offset_ = offset;
+    }
+    return std::string_view(window_).substr(offset - window_offset_, byte_count);
+  }
+
+  [[noreturn]] void fail(const std::string& cause) const {
+    throw InputError(input_.at(place_), cause);
+  }
+
+  const Input& input_;
+  std::string window_;
+  std::uint64_t window_offset_ = 0;
+  std::uint64_t place_ = 0;  // of the field being read
+  std::uint64_t field_count_ = 0;
+  std::uint64_t kept_bytes_ = 0;
+};
+
+}  // namespace
+
+bool looks_like_onnx(std::string_view head) {
+  // The IR version, and then the head of one of the fields from the producer to the operator sets.
+  constexpr std::string_view second_fields = "\x12\x1a\x22\x28\x32\x3a\x42";
+  return head.size() > 2 && head[0] == '\x08' &&
+         second_fields.find(head[2]) != std::string_view::npos;
+}
+
+Document read_onnx(const Input& input) {
+  return {.path = input.name(),
+          .format = "onnx",
+          .keys = Value::Map{},
+          .signatures = {OnnxReader(input).read()}};
+}
+
+}  // namespace kvcontract
