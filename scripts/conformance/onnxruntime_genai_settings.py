@@ -137,7 +137,11 @@ def judge(outcome: Outcome, ran: bool, key: str, decoder: Decoder) -> str:
     findings = outcome.errors or outcome.report["findings"]
     if key in SIZES and len(set(decoder.layers)) == 1:
         advice = f"{key} to {decoder.config()['model']['decoder'][key]}"
-        if len(findings) != 1 or advice not in findings[0].get("fix", ""):
+        # Where the graph is silent, either of the two configs may be the wrong one.
+        is_tie = key == "head_size" and decoder.symbolic_head_size and len(findings) == 1
+        if is_tie and any(advice in note for note in findings[0]["notes"]):
+            return "both fail, with the right key second"
+        if len(findings) != 1 or advice not in (findings[0]["fix"] or ""):
             return "WRONG advice" if findings else "both pass"
     return "both pass" if ran else "both fail"
 
