@@ -55,7 +55,7 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
   finding.arithmetic = {{right_side, first.pair.right}, {wrong_side, first.pair.wrong}};
   finding.fix = first.pair.fix;
   const bool is_likely = first.pair.cause.confidence != Confidence::possible;
-  if (!first.pair.needs_name) {
+  if (!first.pair.blames_model) {
     finding.notes.push_back(fmt::format("{}{} agrees with the model, and {} does not",
                                         is_likely ? "" : "on the first reading, ", right_side,
                                         wrong_side));

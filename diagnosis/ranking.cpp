@@ -23,15 +23,18 @@ struct Doubt {
   Match match = exact;
   bool guesses_shards = false;
   bool is_unnamed = false;
+  bool is_supposed = false;  // a confusion, where a broken limit is there for certain
   bool is_untraced = false;  // the traceback does not mention such a tensor
   bool blames_data = false;
 
   auto rank() const {
-    return std::tuple(match == scaled, guesses_shards, match, is_unnamed, is_untraced, blames_data);
+    return std::tuple(match == scaled, guesses_shards, match, is_unnamed, is_supposed, is_untraced,
+                      blames_data);
   }
-  bool is_rival_of(const Doubt& best) const {
-    return std::tie(match, guesses_shards, is_unnamed) ==
-           std::tie(best.match, best.guesses_shards, best.is_unnamed);
+  // Where the log shows several ranks, shards are no wild guess.
+  bool is_rival_of(const Doubt& best, bool shows_ranks) const {
+    return match == best.match && is_unnamed == best.is_unnamed &&
+           (shows_ranks || guesses_shards == best.guesses_shards);
   }
 };
 
@@ -94,6 +97,7 @@ class Ranker {
                               {.guesses_shards = guessed > 0, .is_unnamed = !is_named},
                               clash};
           if (!fit(candidate, shards)) continue;
+          candidate.doubt.is_supposed = pair.cause.constraint.empty();
           candidate.doubt.is_untraced = !name_matches(traceback_, pair.names);
           const Message::Side wrong_side =
               left_is_right ? Message::Side::right : Message::Side::left;
@@ -173,7 +177,7 @@ class Ranker {
           const SizeMeaning meaning = meaning_of(layers_, size);
           return !meaning.text.empty() && !meaning.is_attention;
         });
-    if (first.doubt.match != Doubt::exact || first.doubt.guesses_shards || pair.needs_name)
+    if (first.doubt.match != Doubt::exact || first.doubt.guesses_shards || pair.blames_model)
       return false;
     if (clashes_.size() > 1 && error_.message->kind != Message::Kind::reshape) return false;
     return !first.doubt.is_unnamed ||
@@ -189,6 +193,7 @@ class Ranker {
         candidates_.begin(), candidates_.end(),
         [](const Candidate& a, const Candidate& b) { return a.doubt.rank() < b.doubt.rank(); });
     std::vector<Reading> readings;
+    const bool shows_ranks = RE2::PartialMatch(error_.context, R"((?i)rank ?\[?[1-9]|[_ ]TP[1-9])");
     bool is_tied = false;
     for (const Candidate& candidate : candidates_) {
       const auto same = [&](const Reading& other) {
@@ -196,7 +201,7 @@ class Ranker {
       };
       if (std::any_of(readings.begin(), readings.end(), same) || readings.size() == most_readings)
         continue;
-      const bool is_rival = candidate.doubt.is_rival_of(candidates_[0].doubt);
+      const bool is_rival = candidate.doubt.is_rival_of(candidates_[0].doubt, shows_ranks);
       if (!is_rival && candidate.doubt.match == Doubt::scaled) continue;
       is_tied = is_tied || (is_rival && !readings.empty());
       readings.push_back(candidate.reading);

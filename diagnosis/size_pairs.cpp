@@ -23,6 +23,7 @@ struct NamedSize {
   Form form;
   std::string names;
   std::string per;
+  bool needs_name = false;
 };
 
 struct Rival {
@@ -50,8 +51,8 @@ const KnownSizes& known_sizes() {
                     .unrelated_names = root.text("unrelated_names"),
                     .packed_names = root.text("packed_names")};
     for (const auto& [name, value] : root.members("sizes")) {
-      read.sizes.push_back(
-          {parse_form(value["axes"]), Table(value).text("names"), Table(value).text("per")});
+      read.sizes.push_back({parse_form(value["axes"]), Table(value).text("names"),
+                            Table(value).text("per"), Table(value).flag("needs_name")});
     }
     for (const Value& value : root.items("rivals", Value::Type::map)) {
       const Table table(value);
@@ -191,7 +192,7 @@ class PairMaker {
       const Product wrong = right ? shape_of(layer_.scope, size.form)[0] : Product();
       if (!right || !(wrong.size() > 0) || right->size() == wrong.size()) continue;
       pairs_.push_back({*right, wrong, mistake.cause, mistake.story, fix, size.names, size.per,
-                        mistake.is_rare, kind_});
+                        mistake.is_rare || size.needs_name, kind_});
     }
   }
 
@@ -216,9 +217,6 @@ std::vector<SizePair> size_pairs(const LayerSizes& layers, std::int64_t tensor_p
     maker.add_confusions();
     maker.add_rivals();
   }
-  // A broken limit is there for certain, where a confusion is only supposed.
-  std::stable_partition(pairs.begin(), pairs.end(),
-                        [](const SizePair& pair) { return !pair.cause.constraint.empty(); });
   return pairs;
 }
 
@@ -259,7 +257,7 @@ std::vector<SizePair> pairs_against_model(const LayerSizes& layers, std::int64_t
                                value_at(stated, name).plain(), value);
       pair.fix =
           fmt::format("if the weights are right, set {} to {} in the model's file", name, value);
-      pair.needs_name = true;
+      pair.needs_name = pair.blames_model = true;
       pair.layers = kinds[0];
       pairs.push_back(pair);
     }

@@ -25,6 +25,7 @@ struct SizePair {
   std::string per;    // the unit of a free factor that it usually comes with
   bool needs_name = false;
   std::vector<std::int64_t> layers;  // where `right` is right
+  bool blames_model = false;
 };
 
 // The most frequent mistakes come first.

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "checks/deployment.h"
+#include "core/report.h"
+
+namespace kvcontract {
+
+// Runs each operation of the contract on small numbered tensors, along the axis that the runtime's
+// code uses, and compares the contents with what is meant. Adds the smallest failure of each.
+//
+// `roll` drops the oldest entries. `chunk` and `join` must undo each other. Any other operation
+// takes the first entries.
+void run_declared_operations(const Deployment& deployment, Report& report);
+
+}  // namespace kvcontract
