@@ -79,6 +79,8 @@ class Explainer {
       if (unexplained_.erase(comparison->id()) == 0) continue;
       const Mismatch& mismatch = *comparison->mismatch;
       Finding finding = mismatch.finding;
+      if (finding.labels.empty() && comparison->kind == Comparison::Kind::runtime_rule)
+        label_settings_file(finding);
       if (mismatch.tensor != nullptr) diagnose_shape(binding, mismatch, finding);
       if (comparison->kind == Comparison::Kind::runtime_rule) {
         propose(*comparison, finding);
@@ -111,8 +113,25 @@ class Explainer {
     for (const std::string& id : repair.mended) unexplained_.erase(id);
     patches_.push_back(repair.patch);
     if (repair.authority == 0) explanation_.runtime_repairs.push_back(repair.patch);
+    // What the wrong key was hiding is a finding of its own.
+    std::set<std::string> broken_before;
+    for (const Comparison* comparison : current_.mismatches())
+      broken_before.insert(comparison->id());
+    for (const Comparison* comparison : repair.after.mismatches()) {
+      const Rule* rule = comparison->mismatch->rule;
+      if (rule != nullptr && !rule->derived && !broken_before.contains(comparison->id()))
+        unexplained_.insert(comparison->id());
+    }
     current_ = std::move(repair.after);
     return true;
+  }
+
+  // A rule about what a file lacks has no key to point at.
+  void label_settings_file(Finding& finding) const {
+    for (const auto& [kind, file] : deployment_.runtime_files) {
+      if (file.document != nullptr && !deployment_.runtime->find_file(kind)->observed)
+        finding.labels.push_back({{.file = file.document->path}, ""});
+    }
   }
 
   // One setting that breaks several rules is one mistake.

@@ -4,146 +4,108 @@
 #include <tuple>
 
 #include "checks/compare.h"
-#include "contracts/functions.h"
-#include "core/checked.h"
-#include "core/dtype.h"
+#include "checks/trials.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
 namespace {
 
-// Each trial repeats every comparison, so these bound the cost of a failing run.
 constexpr std::size_t most_clues = 6;
-constexpr std::size_t most_trials = 400;
-constexpr std::int64_t largest_guessed_divisor = 512;
 
-class Trials {
- public:
-  void add(const Key& key, const Value& value) {
-    if (!value.is_known() || value.is_nothing() || value == key.stated()) return;
-    if (value.is(Value::Type::integer) && value.integer() < 1) return;
-    const auto same = [&](const Patch& other) { return other.key == key && other.value == value; };
-    if (all.size() < most_trials && std::none_of(all.begin(), all.end(), same))
-      all.push_back({key, value});
-  }
-
-  // The values of `size` that would scale or shift `from` to `to`.
-  void add_solutions(const Key& key, const Value& size, std::int64_t from, std::int64_t to) {
-    if (!size.is(Value::Type::integer) || from <= 0 || to <= 0) return;
-    for (const auto& [times, over] : {std::pair(to, from), std::pair(from, to)}) {
-      const Size scaled = checked_multiply(size.integer(), times);
-      if (scaled && *scaled % over == 0) add(key, *scaled / over);
-    }
-    if (const Size shifted = checked_add(size.integer(), to - from)) add(key, *shifted);
-  }
-
-  std::vector<Patch> all;
-};
-
-// Tries the runtime's own spellings of a dtype first.
-void add_spellings(const Key& key, const Value& dtype, const Contract& runtime, Trials& trials) {
-  const auto declared = runtime.quantities.find("cache_dtype");
-  for (const Value& spelling :
-       declared != runtime.quantities.end() ? declared->second.values : Value::List()) {
-    if (key.origin().flag.starts_with("--set") || canonical_dtype(spelling.plain()) != dtype.text())
-      continue;
-    trials.add(key, spelling);
-    return;
-  }
-  trials.add(key, dtype);
-}
-
-void add_solved(const Key& key, const Mismatch& clue, const Contract& runtime, Trials& trials) {
-  const Value& stated = key.stated();
-  if (stated.is(Value::Type::boolean) || stated.is_nothing()) trials.add(key, !stated.is_true());
-  if (stated.is(Value::Type::boolean)) return;
-  for (const Value& side : {clue.found, clue.computed}) {
-    if (side.is(Value::Type::text) && !stated.is_number())
-      add_spellings(key, side, runtime, trials);
-    if (side.is_number() && !stated.is(Value::Type::text)) trials.add(key, side);
-  }
-  if (!clue.found.is(Value::Type::integer) || !clue.computed.is(Value::Type::integer)) return;
-  const std::int64_t from = clue.computed.integer();
-  const std::int64_t to = clue.found.integer();
-  if (const auto whole = whole_number(stated)) trials.add_solutions(key, *whole, from, to);
-  if (!stated.is_nothing()) return;
-  for (const auto& [name, value] : clue.trace.quantities)
-    trials.add_solutions(key, value, from, to);
-}
-
-// Rounding hides the ratio when a size is derived by division, so its divisors are tried in turn.
-void add_guessed(const Key& key, const Mismatch& clue, const Contract& /*runtime*/,
-                 Trials& trials) {
-  if (!key.stated().is_number() || !clue.found.is(Value::Type::integer)) return;
-  if (key.stated().real() > largest_guessed_divisor) return;
-  for (std::int64_t divisor = 1; divisor <= largest_guessed_divisor; ++divisor) {
-    if (clue.found.integer() % divisor == 0) trials.add(key, divisor);
-  }
-}
-
-std::vector<const Mismatch*> distinct_clues(const std::vector<const Comparison*>& open) {
-  std::vector<const Mismatch*> clues;
+std::vector<const Comparison*> distinct_clues(const std::vector<const Comparison*>& open) {
+  std::vector<const Comparison*> clues;
   for (const Comparison* comparison : open) {
     const Mismatch& mismatch = *comparison->mismatch;
-    const auto same = [&](const Mismatch* other) {
-      return other->computed == mismatch.computed && other->found == mismatch.found &&
-             other->trace.keys == mismatch.trace.keys;
+    const auto same = [&](const Comparison* clue) {
+      const Mismatch& other = *clue->mismatch;
+      return other.computed == mismatch.computed && other.found == mismatch.found &&
+             other.trace.keys == mismatch.trace.keys;
     };
     if (comparison->tests_keys() && clues.size() < most_clues &&
         std::none_of(clues.begin(), clues.end(), same)) {
-      clues.push_back(&mismatch);
+      clues.push_back(comparison);
     }
   }
   return clues;
+}
+
+// Most trials fail at once, so each is first made on the weights of the clues' layers alone.
+Deployment sample_of(Deployment deployment, const std::vector<const Comparison*>& clues) {
+  std::set<std::int64_t> layers = {0};
+  for (const Comparison* clue : clues) {
+    const auto layer = clue->mismatch->indices.find("layer");
+    if (layer != clue->mismatch->indices.end() && layer->second.is_number())
+      layers.insert(layer->second.integer());
+  }
+  for (StoredWeights& weights : deployment.runtime_weights) weights.sampled_layers = layers;
+  for (DeployedModel& model : deployment.models) {
+    for (StoredWeights& weights : model.weights) weights.sampled_layers = layers;
+  }
+  return deployment;
+}
+
+// A key that its file lacks, and that is not the quantity's own, is the last thing to suspect.
+// After that the file with the least authority is.
+auto doubt_of(const Repair& repair) {
+  const bool is_written = repair.patch.key.is_written();
+  return std::tuple(!is_written && !repair.is_own_key, repair.authority, !repair.head_size_rarity,
+                    !repair.mistake, repair.head_size_rarity, !is_written);
 }
 
 class Repairer {
  public:
   Repairer(const Deployment& deployment, const std::vector<Patch>& applied,
            const Comparisons& current, const std::vector<const Comparison*>& open)
-      : deployment_(deployment), applied_(applied), current_(current), open_(open) {
+      : deployment_(deployment),
+        applied_(applied),
+        current_(current),
+        open_(open),
+        clues_(distinct_clues(open)),
+        sample_(sample_of(deployment, clues_)) {
     for (const Comparison* comparison : current.mismatches()) broken_.insert(comparison->id());
   }
 
   std::vector<Repair> search() {
-    const std::vector<const Mismatch*> clues = distinct_clues(open_);
-    for (const auto add_values : {add_solved, add_guessed}) {
-      Trials trials;
-      for (const Mismatch* clue : clues) {
-        for (const Key& key : clue->trace.keys) {
-          const auto same_key = [&](const Patch& patch) { return patch.key == key; };
-          if (std::none_of(applied_.begin(), applied_.end(), same_key))
-            add_values(key, *clue, *deployment_.runtime, trials);
-        }
-      }
-      for (const Patch& patch : trials.all) attempt(patch);
+    for (const TrialKind kind : {TrialKind::solved, TrialKind::guessed}) {
+      for (const Patch& patch : trial_patches(kind, clues_, applied_, *deployment_.runtime))
+        attempt(patch);
       if (!best_.empty() && best_[0].mended.size() == open_.size()) break;
     }
-    std::stable_sort(best_.begin(), best_.end(), [](const Repair& a, const Repair& b) {
-      const auto doubt = [](const Repair& repair) {
-        return std::tuple(!repair.head_size_rarity, !repair.mistake, repair.authority,
-                          repair.head_size_rarity, !repair.patch.key.is_written());
-      };
-      return doubt(a) < doubt(b);
-    });
-    // Adding a key that outranks a wrong one is no other explanation.
-    std::set<std::pair<std::string, std::string>> seen;
-    std::erase_if(best_, [&](const Repair& repair) {
-      const bool is_first = seen.emplace(repair.patch.key.origin().file, repair.quantity).second;
-      return !is_first && !repair.patch.key.is_written();
-    });
+    std::stable_sort(best_.begin(), best_.end(),
+                     [](const Repair& a, const Repair& b) { return doubt_of(a) < doubt_of(b); });
+    drop_far_fetched();
     return std::move(best_);
   }
 
  private:
+  void drop_far_fetched() {
+    if (best_.empty()) return;
+    // Where files merely disagree on a quantity, that quantity is the finding.
+    const bool has_arbiter = std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
+      return item->kind < Comparison::Kind::statement && best_[0].mended.contains(item->id());
+    });
+    const std::string first_quantity = best_[0].quantity;
+    std::set<std::pair<std::string, std::string>> seen;
+    std::erase_if(best_, [&](const Repair& repair) {
+      // Adding a key that outranks a wrong one is no other explanation.
+      const bool is_first = seen.emplace(repair.patch.key.origin().file, repair.quantity).second;
+      return (!is_first && !repair.patch.key.is_written()) ||
+             (!has_arbiter && repair.quantity != first_quantity);
+    });
+  }
+
   void attempt(const Patch& patch) {
     const auto same_key = [&](const Repair& other) { return other.patch.key == patch.key; };
     std::vector<Patch> patches = applied_;
     patches.push_back(patch);
     try {
+      Binding quick(sample_, patches);
+      Repair trial{.patch = patch, .after = compare_all(quick)};
+      if (tally(trial, clues_) == nullptr) return;
+
       Binding binding(deployment_, patches);
       Repair repair{.patch = patch, .after = compare_all(binding)};
-      const Comparison* lead = tally(repair);
+      const Comparison* lead = tally(repair, open_);
       if (lead == nullptr || (!best_.empty() && repair.mended.size() < best_[0].mended.size()))
         return;
       if (!best_.empty() && repair.mended.size() > best_[0].mended.size()) best_.clear();
@@ -155,35 +117,48 @@ class Repairer {
     }
   }
 
-  // Notes what the repair mends, and returns the first such test of keys. Null if it does harm.
-  const Comparison* tally(Repair& repair) const {
+  // Notes which of `targets` the repair mends, and returns the first that tests keys. Null if it
+  // does harm.
+  const Comparison* tally(Repair& repair, const std::vector<const Comparison*>& targets) const {
     if (repair.after.unchecked.size() > current_.unchecked.size()) return nullptr;
     const std::vector<const Comparison*> left = repair.after.mismatches();
     std::set<std::string> still_broken;
-    for (const Comparison* comparison : left) {
-      if (!broken_.contains(comparison->id()) && !may_break(*comparison, left)) return nullptr;
-      still_broken.insert(comparison->id());
-    }
+    for (const Comparison* comparison : left) still_broken.insert(comparison->id());
     const Comparison* lead = nullptr;
-    for (const Comparison* comparison : open_) {
+    for (const Comparison* comparison : targets) {
       if (still_broken.contains(comparison->id())) continue;
       repair.mended.insert(comparison->id());
       if (lead == nullptr && comparison->tests_keys()) lead = comparison;
     }
+    const bool other_fault_remains =
+        std::any_of(left.begin(), left.end(), [&](const Comparison* other) {
+          const bool shows_one_factor =
+              other->kind == Comparison::Kind::statement ||
+              (other->kind == Comparison::Kind::operand && other->product.factors.size() <= 2);
+          return shows_one_factor && broken_.contains(other->id());
+        });
+    for (const Comparison* comparison : left) {
+      if (!broken_.contains(comparison->id()) &&
+          !may_break(*comparison, repair, other_fault_remains))
+        return nullptr;
+    }
     return lead;
   }
 
-  bool may_break(const Comparison& comparison, const std::vector<const Comparison*>& left) const {
+  bool may_break(const Comparison& comparison, const Repair& repair,
+                 bool other_fault_remains) const {
     if (const Rule* rule = comparison.mismatch->rule) {
-      return rule->derived || rule->advice.severity != Severity::error;
+      // A value that something else states may well break one of the runtime's limits.
+      const bool is_stated_elsewhere =
+          std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
+            return item->kind == Comparison::Kind::statement &&
+                   item->mismatch->found == repair.patch.value;
+          });
+      return rule->derived || rule->advice.severity != Severity::error ||
+             (comparison.kind == Comparison::Kind::runtime_rule && is_stated_elsewhere);
     }
-    // Two wrong factors may have cancelled in a page's size. The other is then still to be mended.
-    const auto is_other_fault = [&](const Comparison* other) {
-      return other->tests_keys() && other->product.factors.size() <= 2 &&
-             broken_.contains(other->id());
-    };
-    return comparison.kind == Comparison::Kind::operand && comparison.product.factors.size() > 2 &&
-           std::any_of(left.begin(), left.end(), is_other_fault);
+    // Two wrong factors may have cancelled in a product. The other is then still to be mended.
+    return comparison.product.factors.size() > 1 && other_fault_remains;
   }
 
   void describe(Binding& after, const Mismatch& lead, Repair& repair) const {
@@ -227,6 +202,7 @@ class Repairer {
           becomes.origin() != nullptr && becomes.origin()->key == repair.patch.key.origin().key;
       if (is_own || repair.quantity.empty())
         std::tie(repair.quantity, repair.was, repair.becomes) = std::tie(name, was, becomes);
+      repair.is_own_key = is_own;
       if (is_own) return;
     }
   }
@@ -235,6 +211,8 @@ class Repairer {
   const std::vector<Patch>& applied_;
   const Comparisons& current_;
   const std::vector<const Comparison*>& open_;
+  std::vector<const Comparison*> clues_;
+  Deployment sample_;
   std::set<std::string> broken_;
   std::vector<Repair> best_;
 };

@@ -17,7 +17,8 @@ struct Repair {
   std::set<std::string> mended;  // ids of comparisons
   Comparisons after;
 
-  std::string quantity;  // that the key decides; may be empty
+  std::string quantity;     // that the key decides; may be empty
+  bool is_own_key = false;  // the key is that quantity, and not something that it derives from
   Value was;
   Value becomes;
   std::optional<KnownMistake> mistake;          // a known one that gives the old value

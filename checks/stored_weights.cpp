@@ -29,8 +29,8 @@ std::optional<StoredWeights> arrange_weights(const Contract& contract, const Doc
       const std::string_view rest = entry->first.substr(stored.layer_prefix.size());
       const std::size_t dot = rest.find('.');
       const auto layer = parse_integer(rest.substr(0, dot));
-      if (!layer || *layer < 0 || *layer > INT32_MAX) continue;
-      stored.layers.emplace(*layer, entry->second);
+      if (!layer || *layer < 0) continue;
+      stored.layers.emplace(std::min<std::int64_t>(*layer, INT32_MAX), entry->second);
       is_named = is_named || std::any_of(contract.layer_weights.begin(),
                                          contract.layer_weights.end(), [&](const Tensor& weight) {
                                            return rest.substr(dot + 1).starts_with(weight.name);

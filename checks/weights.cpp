@@ -68,6 +68,7 @@ class WeightComparer {
     if (layer_count && is_whole()) compare_layer_count();
     for (const auto& [layer, first_weight] : stored_.layers) {
       if (layer_count && layer >= *layer_count) break;
+      if (!stored_.sampled_layers.empty() && !stored_.sampled_layers.contains(layer)) continue;
       scope_.in_case({}, [&, index = layer] { compare_layer(index); });
     }
     if (is_whole()) compare_presence();
@@ -166,6 +167,7 @@ class WeightComparer {
       const Pieces pieces =
           find_pieces(stored_, packing.suffix.empty() ? name : name + '.' + packing.suffix);
       if (pieces.weights.empty()) continue;
+      if (pieces.sharded && !is_whole()) return true;  // its other shards are in a missing file
       std::vector<Fit> fits;
       for (const Shape& shape : joined_shapes(pieces, is_outer)) {
         if (auto fit = fit_packed(tensor, packing, stored_value(shape, *pieces.weights[0]))) {

@@ -144,6 +144,7 @@ TEST(Weights, OfAConversionAreComparedWithItsSource) {
     return here.run({"check", "config.json", "model.gguf"});
   };
   EXPECT_EQ(check_with({}).exit, 0);
+  EXPECT_TRUE(check_with({{"num_hidden_layers", 2}}).says("help: set num_hidden_layers to 3"));
   EXPECT_EQ(check_with({{"model_type", "mistral"}, {"sliding_window", 896}}).exit, 0);
   EXPECT_EQ(check_with({{"model_type", "mistral"}, {"sliding_window", 100}}).rules("error"),
             Ids{"window"});

@@ -8,6 +8,7 @@
 #include "contracts/contract_reader.h"
 #include "contracts/functions.h"
 #include "contracts/shapes.h"
+#include "core/quantity.h"
 #include "diagnosis/data.h"
 #include "diagnosis/mistakes.h"
 
@@ -162,6 +163,15 @@ class PairMaker {
                     mistake.quantity, layer_.scope.get(mistake.quantity).plain())
               : fmt::format("divide {} by {} exactly once", mistake.quantity, mistake.cause.factor);
       add(mistake, {{mistake.quantity, mistake.wrong_value}}, fix);
+      // Code that shards one kind of head wrongly usually does both, which shows where they are
+      // fused.
+      if (mistake.quantity != "attention_head_count_kv" || mistake.cause.factor.empty()) continue;
+      const Size query_heads = whole_number(layer_.scope.get("attention_head_count"));
+      const std::int64_t scaled = *query_heads * mistake.wrong_value.integer() /
+                                  layer_.scope.get(mistake.quantity).integer();
+      if (scaled < 1 || scaled > find_quantity("attention_head_count")->most) continue;
+      add(mistake, {{mistake.quantity, mistake.wrong_value}, {"attention_head_count", scaled}},
+          fix);
     }
   }
 

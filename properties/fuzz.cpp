@@ -9,8 +9,10 @@
 
 #include "checks/check.h"
 #include "checks/gather.h"
+#include "checks/latent.h"
 #include "core/dtype.h"
 #include "core/text.h"
+#include "properties/declared_operations.h"
 #include "properties/deployed_space.h"
 #include "properties/fuzz_report.h"
 #include "properties/recognise.h"
@@ -76,6 +78,7 @@ class FuzzRun {
     report_.fuzz = {.seed = effort_.seed, .kernel = subject_.jobs[0].name};
     try {
       if (!inspect_files(deployment)) return report_;
+      if (options_.kernel.empty() && options_.replay.empty()) search_contract(deployment);
       space_ = deployed_space(deployment, settings, report_.unchecked);
       apply_options(deployment.has_runtime);
       add_coverage(options_.replay.empty() ? explore() : replay(), report_);
@@ -106,6 +109,14 @@ class FuzzRun {
       report_.findings.push_back(std::move(warning));
     }
     return report_.count(Unchecked::Kind::blocking) == 0;
+  }
+
+  // What is wrong with the runtime itself, whatever its kernels do.
+  void search_contract(const Deployment& deployment) {
+    run_declared_operations(deployment, report_);
+    for (Finding& fault : latent_faults(deployment)) report_.findings.push_back(std::move(fault));
+    std::stable_sort(report_.findings.begin(), report_.findings.end(),
+                     [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
   }
 
   void apply_options(bool has_runtime) {

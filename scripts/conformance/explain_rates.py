@@ -162,7 +162,9 @@ def llama_cpp_errors(model: Sizes, folder: Path) -> Iterator[tuple[str, str]]:
         with path.open("ab") as file:
             file.truncate(1 << 32)
         command = [str(program), "-v", "--fit", "off", "-m", str(path), "-p", "a"]
-        yield subprocess.run(command, capture_output=True, errors="replace", check=False).stderr, lost
+        # The program may exit before its logging thread has written anything.
+        runs = (subprocess.run(command, capture_output=True, errors="replace", check=False) for _ in range(9))
+        yield next(run.stderr for run in runs if "error loading model" in run.stderr), lost
 
 
 def unrelated_error(chance: random.Random) -> str:
