@@ -24,6 +24,8 @@ Value::List ladder(std::int64_t steps_per_doubling, std::int64_t most) {
   return values;
 }
 
+Value searched(const Value& value) { return value.from(Origin{.rule = "found by search"}); }
+
 bool is_asserted(const Rule& rule) { return !rule.advice.asserted.empty(); }
 
 // A rule that cites no source claims nothing about what a runtime checks.
@@ -102,7 +104,7 @@ class LatentSearch {
 
   void start_admitted(const std::string& name) {
     for (const Value& value : values_of(name, 32)) {
-      runtime_.assume(name, value);
+      runtime_.assume(name, searched(value));
       chosen_[name] = value;
       try {
         if (is_admitted()) return;
@@ -118,7 +120,7 @@ class LatentSearch {
     names.pop_back();
     const Value::Map before = chosen_;
     for (const Value& value : values_of(name, steps_per_doubling)) {
-      const Scope::Supposing supposing(runtime_, name, value);
+      const Scope::Supposing supposing(runtime_, name, searched(value));
       chosen_[name] = value;
       if (auto finding = vary(names, steps_per_doubling)) return finding;
     }

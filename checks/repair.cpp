@@ -78,12 +78,31 @@ class Repairer {
   }
 
  private:
+  bool mends_shapes(const Repair& repair) const {
+    return std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
+      return item->kind < Comparison::Kind::statement && repair.mended.contains(item->id());
+    });
+  }
+
+  // Whether it gives a key of the runtime's the value that another file states.
+  bool takes_stated_value(const Repair& repair) const {
+    const std::string file = repair.patch.key.origin().file;
+    const auto is_its_file = [&](const DeployedModel& model) { return model.file.document->path == file; };
+    return std::none_of(deployment_.models.begin(), deployment_.models.end(), is_its_file) &&
+           std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
+             return item->kind == Comparison::Kind::statement && item->mismatch->found == repair.patch.value;
+           });
+  }
+
+  // Two witnesses that agree, the model and a shape, outweigh any number of layers.
+  std::pair<bool, std::size_t> support_of(const Repair& repair) const {
+    return {takes_stated_value(repair) && mends_shapes(repair), repair.mended.size()};
+  }
+
   void drop_far_fetched() {
     if (best_.empty()) return;
     // Where files merely disagree on a quantity, that quantity is the finding.
-    const bool has_arbiter = std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
-      return item->kind < Comparison::Kind::statement && best_[0].mended.contains(item->id());
-    });
+    const bool has_arbiter = mends_shapes(best_[0]);
     const std::string first_quantity = best_[0].quantity;
     std::set<std::pair<std::string, std::string>> seen;
     std::erase_if(best_, [&](const Repair& repair) {
@@ -106,9 +125,8 @@ class Repairer {
       Binding binding(deployment_, patches);
       Repair repair{.patch = patch, .after = compare_all(binding)};
       const Comparison* lead = tally(repair, open_);
-      if (lead == nullptr || (!best_.empty() && repair.mended.size() < best_[0].mended.size()))
-        return;
-      if (!best_.empty() && repair.mended.size() > best_[0].mended.size()) best_.clear();
+      if (lead == nullptr || (!best_.empty() && support_of(repair) < support_of(best_[0]))) return;
+      if (!best_.empty() && support_of(repair) > support_of(best_[0])) best_.clear();
       if (std::any_of(best_.begin(), best_.end(), same_key)) return;
       describe(binding, *lead->mismatch, repair);
       best_.push_back(std::move(repair));
@@ -149,13 +167,8 @@ class Repairer {
                  bool other_fault_remains) const {
     if (const Rule* rule = comparison.mismatch->rule) {
       // A value that something else states may well break one of the runtime's limits.
-      const bool is_stated_elsewhere =
-          std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
-            return item->kind == Comparison::Kind::statement &&
-                   item->mismatch->found == repair.patch.value;
-          });
       return rule->derived || rule->advice.severity != Severity::error ||
-             (comparison.kind == Comparison::Kind::runtime_rule && is_stated_elsewhere);
+             (comparison.kind == Comparison::Kind::runtime_rule && takes_stated_value(repair));
     }
     // Two wrong factors may have cancelled in a product. The other is then still to be mended.
     return comparison.product.factors.size() > 1 && other_fault_remains;

@@ -63,6 +63,7 @@ class Evaluation {
   const Value* current_index(std::string_view name) const;
   // The values of all those that have.
   Value::Map current_case() const;
+  std::size_t bound_count() const { return bound_.size(); }
 
   // Where reads are being recorded.
   Trace& trace() { return *trace_; }

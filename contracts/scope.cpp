@@ -64,14 +64,18 @@ Value Scope::get(std::string_view name) {
 }
 
 Scope::Result Scope::compute_traced(std::string_view name) {
-  if (std::find(computing_.begin(), computing_.end(), name) != computing_.end()) {
+  const std::pair task(std::string(name), evaluation_.bound_count());
+  if (std::find(computing_.begin(), computing_.end(), task) != computing_.end()) {
+    std::vector<std::string> chain;
+    chain.reserve(computing_.size());
+    for (const auto& [outer, bound_count] : computing_) chain.push_back(outer);
     const auto definition = contract_.definitions.find(name);
     throw InputError(definition != contract_.definitions.end() ? definition->second.origin()
                                                                : Origin{.rule = contract_.name},
                      fmt::format("`{}` is defined in terms of itself: {} -> {}", name,
-                                 join(computing_, " -> "), name));
+                                 join(chain, " -> "), name));
   }
-  computing_.emplace_back(name);
+  computing_.push_back(task);
   const Finally done([&] { computing_.pop_back(); });
 
   Evaluation::Tracer trace(evaluation_);
@@ -108,7 +112,7 @@ Value Scope::index(std::string_view name) {
   if (value) return *value;
   throw InputError({.rule = contract_.name},
                    fmt::format("`{}` varies by {}, where one value is needed",
-                               computing_.empty() ? name : computing_.front(), name));
+                               computing_.empty() ? name : computing_.front().first, name));
 }
 
 void Scope::assume(const std::string& name, const Value& value) {

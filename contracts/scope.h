@@ -90,7 +90,8 @@ class Scope {
   const Contract& contract_;
   Value::Map assumed_;
   ByName<std::vector<Memo>> memos_;
-  std::vector<std::string> computing_;
+  // With how many indices were bound: under another binding, a name is not its own definition.
+  std::vector<std::pair<std::string, std::size_t>> computing_;
   int depth_ = 0;
 };
 
