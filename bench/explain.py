@@ -30,7 +30,11 @@ def server_lines(chance: random.Random, colour: bool) -> str:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for name, colour, size in (("plain", False, 10**8), ("plain", False, 10**9), ("coloured", True, 10**9)):
+        for name, colour, size in (
+            ("plain", False, 10**8),
+            ("plain", False, 10**9),
+            ("coloured", True, 10**9),
+        ):
             log = Path(folder, "server.log")
             piece = server_lines(random.Random(0), colour)
             with log.open("w") as file:
@@ -41,9 +45,10 @@ def main() -> None:
             for _ in range(2):
                 explain.run()
                 grep.run()
+            ratio = explain.wall_ms / grep.wall_ms
             print(
                 f"{size / 1e9:.1f} GB, {name}: explain {explain.wall_ms / 1000:.2f} s, "
-                f"{explain.peak_mebibytes():.0f} MiB; explain/grep {explain.wall_ms / grep.wall_ms:.2f}"
+                f"{explain.peak_mebibytes():.0f} MiB; explain/grep {ratio:.2f}"
             )
 
 

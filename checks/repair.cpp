@@ -87,10 +87,13 @@ class Repairer {
   // Whether it gives a key of the runtime's the value that another file states.
   bool takes_stated_value(const Repair& repair) const {
     const std::string file = repair.patch.key.origin().file;
-    const auto is_its_file = [&](const DeployedModel& model) { return model.file.document->path == file; };
+    const auto is_its_file = [&](const DeployedModel& model) {
+      return model.file.document->path == file;
+    };
     return std::none_of(deployment_.models.begin(), deployment_.models.end(), is_its_file) &&
            std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
-             return item->kind == Comparison::Kind::statement && item->mismatch->found == repair.patch.value;
+             return item->kind == Comparison::Kind::statement &&
+                    item->mismatch->found == repair.patch.value;
            });
   }
 

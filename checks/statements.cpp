@@ -107,7 +107,8 @@ void compare_models(FamilyScope& served, FamilyScope& source, Comparisons& out) 
                                        ? std::min(served_layers.integer(), source_layers.integer())
                                        : 0;
   bool has_full_layer = false;
-  source.for_each_case([&] { has_full_layer = has_full_layer || source.layer_kind() == LayerKind::full; });
+  source.for_each_case(
+      [&] { has_full_layer = has_full_layer || source.layer_kind() == LayerKind::full; });
   for (std::int64_t layer = 0; layer < layer_count; ++layer) {
     const Evaluation::Bound bound(served.evaluation(), "layer", layer);
     const bool is_latent = !served.quantity("kv_lora_rank").is_nothing() ||
@@ -120,7 +121,8 @@ void compare_models(FamilyScope& served, FamilyScope& source, Comparisons& out) 
         continue;
       }
       // Where window layers rotate in their own way, formats differ in whether they say so.
-      if (name.starts_with("rope_") && has_full_layer && source.layer_kind() != LayerKind::full) continue;
+      if (name.starts_with("rope_") && has_full_layer && source.layer_kind() != LayerKind::full)
+        continue;
       const Statement taken = statement_of(served, name);
       const Statement other = statement_of(source, name);
       if (!taken.value.is_known() || !other.value.is_known()) continue;

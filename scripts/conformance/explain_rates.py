@@ -93,7 +93,8 @@ def size_errors(right: Sizes, wrong: Sizes, chance: random.Random) -> list[str]:
         raised(lambda: states.view(1, tokens, heads, wrong.key_length)),
         raised(lambda: states[0] @ torch.empty(wants, 1).expand(wants, width)),
         raised(lambda: np.empty(has * tokens).reshape(tokens, heads, wrong.key_length)),
-        f"Error: shape mismatch for {name}.weight, expected: [{wants}, {width}], got: [{has}, {width}]",
+        f"Error: shape mismatch for {name}.weight, "
+        f"expected: [{wants}, {width}], got: [{has}, {width}]",
         f"ValueError: Expected shape ({wants}, {width}) but received shape ({has}, {width}) "
         f"for parameter {name}.weight",
     ]
@@ -131,7 +132,12 @@ def planted(chance: random.Random) -> Iterator[tuple[str, Sizes, list[str], harn
 
     mask = torch.empty(1, 1, 1, model.window + chance.randrange(1, 3000))
     error = raised(lambda: torch.empty(1, model.query_heads, 1, model.window) + mask)
-    yield "the sequence for the window", model, [error], {"used": "seq_len", "instead_of": "sliding_window"}
+    yield (
+        "the sequence for the window",
+        model,
+        [error],
+        {"used": "seq_len", "instead_of": "sliding_window"},
+    )
 
     split = replace(model, shards=2 * model.kv_heads)
     half = torch.empty(3, 9, model.key_length // 2)
@@ -147,14 +153,24 @@ def llama_cpp_errors(model: Sizes, folder: Path) -> Iterator[tuple[str, str]]:
 
     program = llama_cpp_builds.install(llama_cpp_builds.CONDA_BUILD).parent / "bin/llama-perplexity"
     width, path = model.embedding_length, folder / "model.gguf"
-    shapes = {f"blk.0.attn_{weight}.weight": (model.rows(weight), width) for weight in "qkv"}
+    shapes: dict[str, tuple[int, ...]] = {
+        f"blk.0.attn_{weight}.weight": (model.rows(weight), width) for weight in "qkv"
+    }
     shapes["blk.0.attn_output.weight"] = (width, model.rows("q"))
     shapes["token_embd.weight"] = (len(llama_cpp_models.TOKENS), width)
     shapes |= {f"{name}.weight": (width,) for name in ("output_norm", "blk.0.attn_norm")}
-    common = {"block_count": 1, "context_length": 256, "embedding_length": width, "feed_forward_length": 32,
-              "attention.head_count": model.query_heads, "attention.layer_norm_rms_epsilon": 1e-5,
-              **llama_cpp_models.TOKENIZER}
-    kept = {"attention_head_count_kv": llama_cpp_models.head_sizes(model.key_length, model.key_length)}
+    common = {
+        "block_count": 1,
+        "context_length": 256,
+        "embedding_length": width,
+        "feed_forward_length": 32,
+        "attention.head_count": model.query_heads,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+        **llama_cpp_models.TOKENIZER,
+    }
+    kept = {
+        "attention_head_count_kv": llama_cpp_models.head_sizes(model.key_length, model.key_length)
+    }
     if width != model.rows("q"):
         kept["key_length"] = {"attention.head_count_kv": model.kv_heads}
     for lost, keys in kept.items():
@@ -163,19 +179,24 @@ def llama_cpp_errors(model: Sizes, folder: Path) -> Iterator[tuple[str, str]]:
             file.truncate(1 << 32)
         command = [str(program), "-v", "--fit", "off", "-m", str(path), "-p", "a"]
         # The program may exit before its logging thread has written anything.
-        runs = (subprocess.run(command, capture_output=True, errors="replace", check=False) for _ in range(9))
+        runs = (
+            subprocess.run(command, capture_output=True, errors="replace", check=False)
+            for _ in range(9)
+        )
         yield next(run.stderr for run in runs if "error loading model" in run.stderr), lost
 
 
 def unrelated_error(chance: random.Random) -> str:
     def size() -> int:
-        return chance.choice([2 ** chance.randrange(1, 15), chance.randrange(2, 5000), 64 * chance.randrange(1, 100)])
+        return chance.choice(
+            [2 ** chance.randrange(1, 15), chance.randrange(2, 5000), 64 * chance.randrange(1, 100)]
+        )
 
     a, b, c, d = size(), size(), size(), size()
     return "RuntimeError: " + chance.choice(
         [
             f"shape '[{a}, {b}, {c}]' is invalid for input of size {a * b * d + (c == d)}",
-            f"The size of tensor a ({a}) must match the size of tensor b ({b + (a == b)}) at non-singleton dimension 1",
+            f"The size of tensor a ({a}) must match the size of tensor b ({b + (a == b)})",
             f"mat1 and mat2 shapes cannot be multiplied ({a}x{b} and {c + (b == c)}x{d})",
             f"Shapes ({a},{b}) and ({a},{c + (b == c)}) cannot be broadcast",
         ]
@@ -228,11 +249,17 @@ def main() -> int:
             for log, lost in llama_cpp_errors(model, folder):
                 count("llama.cpp's log, with the model", log, model, {"instead_of": lost})
                 count("llama.cpp's log alone", log, None, {"instead_of": lost})
-        causes = [first_cause(unrelated_error(chance), random_model(chance), folder) for _ in range(options.unrelated)]
+        causes = [
+            first_cause(unrelated_error(chance), random_model(chance), folder)
+            for _ in range(options.unrelated)
+        ]
 
     total = sum(grades.values(), Counter())
     for kind, counts in [*grades.items(), ("all", total)]:
-        print(f"{kind}: {counts['first']} of {counts.total()} first, {counts['confidently wrong']} confidently wrong")
+        print(
+            f"{kind}: {counts['first']} of {counts.total()} first, "
+            f"{counts['confidently wrong']} confidently wrong"
+        )
     confident = sum(cause.get("confidence", "possible") != "possible" for cause in causes)
     print(f"unrelated shapes: {confident} of {len(causes)} given a certain or likely cause")
     return int(total["confidently wrong"] > 0 or confident >= 0.01 * len(causes))
