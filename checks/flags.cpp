@@ -24,7 +24,7 @@ std::string normal_flag(std::string word) {
 }
 
 // Gives every value within `value` the flag as its origin.
-Value placed_at(const Value& value, Origin origin) {
+Value placed_at(const Value& value, const Origin& origin) {
   if (value.is(Value::Type::list)) {
     Value::List items;
     for (const Value& item : value.list()) items.push_back(placed_at(item, origin));

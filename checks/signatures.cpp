@@ -126,6 +126,7 @@ class SignatureComparer {
 
   void add_wrong_count(const std::vector<Passed>& passed, std::int64_t count, const Trace& trace) {
     std::vector<std::string> names;
+    names.reserve(passed.size());
     for (const Passed& item : passed) names.push_back(item.tensor->name);
     part_ = are_results_ ? "results" : "arguments";
     add("", trace, std::int64_t{std::ssize(passed)}, count,

@@ -18,8 +18,9 @@ GgufKeys small_gguf_keys(const std::string& architecture, Value::Map edits) {
                 {"attention.head_count", 6},
                 {"attention.head_count_kv", 2}});
   GgufKeys keys = {{"general.architecture", architecture}};
+  const std::string prefix = architecture + '.';
   for (const auto& [key, value] : edits) {
-    if (value.is_known()) keys.emplace_back(architecture + '.' + key, value);
+    if (value.is_known()) keys.emplace_back(prefix + key, value);
   }
   return keys;
 }

@@ -34,10 +34,10 @@ class CacheTensor {
       }
     }
     std::int64_t stride = 1;
-    for (auto term = terms_.rbegin(); term != terms_.rend(); ++term) {
-      term->stride = stride;
-      stride *= term->size;
-    }
+    std::for_each(terms_.rbegin(), terms_.rend(), [&](StridedTerm& term) {
+      term.stride = stride;
+      stride *= term.size;
+    });
   }
 
   const CacheBuffer& buffer() const { return buffer_; }

@@ -126,9 +126,9 @@ std::optional<Value> Evaluation::use_index(std::string_view name) {
 }
 
 const Value* Evaluation::current_index(std::string_view name) const {
-  for (auto bound = bound_.rbegin(); bound != bound_.rend(); ++bound) {
-    if (bound->first == name) return &bound->second;
-  }
+  const auto innermost = std::find_if(bound_.rbegin(), bound_.rend(),
+                                      [&](const auto& bound) { return bound.first == name; });
+  if (innermost != bound_.rend()) return &innermost->second;
   for (const Choice& choice : choices_) {
     if (choice.index == name) return &choice.range.list()[choice.position];
   }

@@ -58,9 +58,10 @@ Runtime::Runtime(const Value& table, const Runtime* base, std::string_view sourc
 
 std::string Runtime::release_for(const std::string& asked, const Origin& origin) const {
   const auto numbers = release_numbers(asked);
-  for (auto release = releases_.rbegin(); release != releases_.rend(); ++release) {
-    if (release_numbers(*release) <= numbers) return *release;
-  }
+  const auto newest =
+      std::find_if(releases_.rbegin(), releases_.rend(),
+                   [&](const std::string& release) { return release_numbers(release) <= numbers; });
+  if (newest != releases_.rend()) return *newest;
   throw InputError(origin, releases_.empty()
                                ? fmt::format("{} has no releases", name_)
                                : fmt::format("{} has no release `{}`; its contract covers {}",

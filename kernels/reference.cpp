@@ -63,7 +63,8 @@ void attend_one(const Attention& call, const Gathered& keys, const Gathered& val
     query[channel] = call.query.load(index, query_head, channel);
   }
   const float slope = call.alibi_slopes.empty() ? 0 : call.alibi_slopes[query_head];
-  const float sink = call.sinks.empty() ? minus_infinity : call.sinks[query_head];
+  float sink = minus_infinity;
+  if (!call.sinks.empty()) sink = call.sinks[query_head];
   const std::int64_t first = call.first_visible(position);
 
   std::vector<float> weights;

@@ -55,7 +55,8 @@ TEST_F(Deployed, TheContractsAxesAddressTheCache) {
                   .cache_element = Element::f16};
   const CacheLayout now =
       space_of({.paths = {llama(2)}, .runtime = "shortfin"}).layouts(test).by_rank.at(0);
-  EXPECT_EQ(now.buffers.at(0).shape, (std::vector<std::int64_t>{7, 3 * 2 * 2 * 5 * 8}));
+  EXPECT_EQ(now.buffers.at(0).shape,
+            (std::vector<std::int64_t>{7, std::int64_t{3} * 2 * 2 * 5 * 8}));
   EXPECT_EQ(now.value.row(1, 3, 1), 480 + 2 * 160 + 80 + 40 + 3 * 8);
   const CacheLayout before =
       space_of({.paths = {llama(2)}, .runtime = "shortfin@3.0"}).layouts(test).by_rank.at(0);

@@ -26,8 +26,8 @@ class InputMaker {
     }
     for (std::int64_t query_head = 0; query_head < test_.query_heads; ++query_head) {
       // No two alike, and gentle enough that distant tokens still count for some heads.
-      const auto slope = static_cast<float>(query_head % 8 + 1) / 256 /
-                         static_cast<float>((query_head / 8 + 1) * (query_head % 2 == 0 ? 1 : 37));
+      const std::int64_t divisor = (query_head / 8 + 1) * (query_head % 2 == 0 ? 1 : 37);
+      const auto slope = static_cast<float>(query_head % 8 + 1) / 256 / static_cast<float>(divisor);
       if (test_.alibi) inputs_.alibi_slopes.push_back(16 * slope);
       if (test_.sinks) inputs_.sinks.push_back(1 + 3 * random_.signed_unit());
     }

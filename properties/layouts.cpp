@@ -40,11 +40,11 @@ CacheAddress add_buffer(CacheLayout& layout, std::string name, std::int64_t leng
   }
   CacheBuffer buffer{std::move(name), {}};
   std::int64_t stride = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    address.*axis->stride = axis->size > 1 || axis->stride != &CacheAddress::offset ? stride : 0;
-    stride = checked_multiply(stride, axis->size).value_or(0);  // place() refuses such a pool
-    buffer.shape.insert(buffer.shape.begin(), axis->size);
-  }
+  std::for_each(axes.rbegin(), axes.rend(), [&](const auto& axis) {
+    address.*axis.stride = axis.size > 1 || axis.stride != &CacheAddress::offset ? stride : 0;
+    stride = checked_multiply(stride, axis.size).value_or(0);  // place() refuses such a pool
+    buffer.shape.insert(buffer.shape.begin(), axis.size);
+  });
   layout.buffers.push_back(std::move(buffer));
   return address;
 }

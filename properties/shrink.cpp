@@ -113,10 +113,9 @@ class Steps {
         values = {simplest};
       } else if (field.name == "num_blocks") {
         values = smaller(field.name, value, std::max<std::int64_t>(test_.pages_needed(), 1));
-      } else if (field.name == "query_dtype" && !is_quantised(test_.cache_element) &&
-                 !space_.has(Feature::mixed_precision)) {
-        continue;
-      } else if (field.name == "operation" && !is_attention(test_.operation)) {
+      } else if ((field.name == "query_dtype" && !is_quantised(test_.cache_element) &&
+                  !space_.has(Feature::mixed_precision)) ||
+                 (field.name == "operation" && !is_attention(test_.operation))) {
         continue;
       }
       for (const std::int64_t other : values) {
