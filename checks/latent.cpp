@@ -88,7 +88,10 @@ class LatentSearch {
     if (declared != runtime_.contract().quantities.end() && !declared->second.values.empty())
       return declared->second.values;
     const Quantity* shared = find_quantity(name);
-    if (shared != nullptr && shared->type != Quantity::Type::count) return {};
+    // An added quantity with no default may be a name, and no number.
+    const bool is_count = shared != nullptr ? shared->type == Quantity::Type::count
+                                            : runtime_.contract().definitions.contains(name);
+    if (!is_count) return {};
     return ladder(steps_per_doubling,
                   shared != nullptr ? std::min(shared->most, largest_searched) : largest_searched);
   }

@@ -92,8 +92,7 @@ class Repairer {
     };
     return std::none_of(deployment_.models.begin(), deployment_.models.end(), is_its_file) &&
            std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
-             return item->kind == Comparison::Kind::statement &&
-                    item->mismatch->found == repair.patch.value;
+             return item->kind == Comparison::Kind::statement && repair.mended.contains(item->id());
            });
   }
 
@@ -107,8 +106,10 @@ class Repairer {
     // Where files merely disagree on a quantity, that quantity is the finding.
     const bool has_arbiter = mends_shapes(best_[0]);
     const std::string first_quantity = best_[0].quantity;
+    const std::set<std::string> first_mended = best_[0].mended;
     std::set<std::pair<std::string, std::string>> seen;
     std::erase_if(best_, [&](const Repair& repair) {
+      if (repair.mended != first_mended) return true;  // it is for another mistake
       // Adding a key that outranks a wrong one is no other explanation.
       const bool is_first = seen.emplace(repair.patch.key.origin().file, repair.quantity).second;
       return (!is_first && !repair.patch.key.is_written()) ||
@@ -148,6 +149,12 @@ class Repairer {
     const Comparison* lead = nullptr;
     for (const Comparison* comparison : targets) {
       if (still_broken.contains(comparison->id())) continue;
+      // A file that no longer states the quantity does not agree on it.
+      const auto is_same = [&](const Comparison& other) { return other.what == comparison->what; };
+      const std::vector<Comparison>& after = repair.after.all;
+      if (comparison->kind == Comparison::Kind::statement &&
+          std::none_of(after.begin(), after.end(), is_same))
+        continue;
       repair.mended.insert(comparison->id());
       if (lead == nullptr && comparison->tests_keys()) lead = comparison;
     }

@@ -41,10 +41,10 @@ TEST(CommandLine, StrictFailsOnWhatIsLeftOpen) {
 TEST(CommandLine, ReportExitsZeroWhateverTheVerdict) {
   const Workplace here;
   here.write("m.json", R"({"model_type": "llama", "num_key_value_heads": 5})");
-  const Ran ran = here.run({"report", "m.json", "--output", "out.json"});
+  const Ran ran = here.run({"report", "m.json", "--format", "json"});
   EXPECT_EQ(ran.exit, 0);
   EXPECT_EQ(ran.json["verdict"], Value("fail"));
-  EXPECT_EQ(read_json(Input::open(here.path("out.json"))).keys, ran.json);
+  EXPECT_EQ(parse_json(ran.text, "standard output"), ran.json);
 }
 
 TEST(CommandLine, UsersTextStaysText) {

@@ -1,4 +1,4 @@
-// For tests: runs the command line in a folder of its own, once for text and once for JSON.
+// For tests: runs the command line in a folder of its own, and keeps its text and its JSON.
 #pragma once
 
 #include <filesystem>
@@ -32,17 +32,17 @@ struct Ran {
 class Workplace : public TemporaryFolder {
  public:
   Ran run(std::vector<std::string> words) const {
+    const TemporaryFolder apart;
+    const std::string json_path = apart.path("report.json");
+    if (words[0] != "contracts") words.insert(words.begin() + 1, {"--output", json_path});
     const std::filesystem::path before = std::filesystem::current_path();
     std::filesystem::current_path(path());
     std::ostringstream text;
-    std::ostringstream json;
     std::ostringstream errors;
     const Exit exit = run_command_line(words, {text, errors});
-    Ran ran{.exit = static_cast<int>(exit), .text = text.str() + errors.str()};
-    words.insert(words.begin() + 1, {"--format", "json"});
-    run_command_line(words, {json, errors});
     std::filesystem::current_path(before);
-    if (json.str().starts_with('{')) ran.json = parse_json(json.str(), "the report");
+    Ran ran{.exit = static_cast<int>(exit), .text = text.str() + errors.str()};
+    if (std::filesystem::exists(json_path)) ran.json = read_json(Input::open(json_path)).keys;
     return ran;
   }
 };

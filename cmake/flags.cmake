@@ -1,6 +1,9 @@
 # Options structs are filled with designated initialisers that leave fields to their defaults.
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
              -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND warnings -Wno-subobject-linkage) # it takes a unity build's sources for headers
+endif()
 if(KVCONTRACT_WERROR)
   list(APPEND warnings -Werror)
 endif()

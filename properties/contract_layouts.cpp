@@ -138,11 +138,12 @@ bool has_pages(const Deployment& deployment) {
     if (tensor == nullptr) continue;
     has_cache = true;
     Binding binding(deployment);
-    binding.runtime.range_of("layer");  // now, and not in the midst of a layer's own definitions
     const Evaluation::Tracer trace(binding.evaluation);
     binding.runtime.in_case({}, [&] {
-      for (const Form* form : possible_forms(binding.runtime, tensor->forms))
-        shape_of(binding.runtime, *form);
+      for (const std::vector<Form>* forms : {&tensor->forms, &tensor->orders}) {
+        for (const Form* form : possible_forms(binding.runtime, *forms))
+          shape_of(binding.runtime, *form);
+      }
     });
     if (trace.has_quantity("num_blocks")) return true;
   }

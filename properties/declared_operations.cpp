@@ -76,7 +76,7 @@ Numbered operated(const std::string& operation, const Numbered& before, std::siz
 }
 
 std::optional<Finding> smallest_failure(const std::string& operation, const OperationTarget& target,
-                                        const Form& form) {
+                                        const Form& form, std::int64_t& case_count) {
   const auto rank = std::ssize(form.axes);
   const std::int64_t used = target.position < 0 ? target.position + rank : target.position;
   const auto meant = std::find_if(form.axes.begin(), form.axes.end(),
@@ -97,6 +97,7 @@ std::optional<Finding> smallest_failure(const std::string& operation, const Oper
       for (std::int64_t amount = 1; amount < length; ++amount) {
         const Numbered wanted = operated(operation, before, meant, meant, amount);
         const Numbered got = operated(operation, before, used, meant, amount);
+        ++case_count;
         if (got == wanted) continue;
         return Finding{
             .message = fmt::format("{} by {} leaves the wrong contents in `{}` [{}]", operation,
@@ -117,7 +118,8 @@ std::optional<Finding> smallest_failure(const std::string& operation, const Oper
 
 }  // namespace
 
-void run_declared_operations(const Deployment& deployment, Report& report) {
+std::int64_t run_declared_operations(const Deployment& deployment, Report& report) {
+  std::int64_t case_count = 0;
   Binding binding(deployment);
   RuntimeScope& runtime = binding.runtime;
   for (const CacheOperation& operation : deployment.runtime->operations) {
@@ -127,8 +129,9 @@ void run_declared_operations(const Deployment& deployment, Report& report) {
       for (const OperationTarget& target : operation.targets) {
         const auto forms =
             possible_forms(runtime, deployment.runtime->find_tensor(target.tensor)->forms);
-        auto finding =
-            forms.empty() ? std::nullopt : smallest_failure(operation.name, target, *forms.back());
+        auto finding = forms.empty()
+                           ? std::nullopt
+                           : smallest_failure(operation.name, target, *forms.back(), case_count);
         if (!finding) continue;
         finding->rule = "operation-contents";
         finding->severity = operation.advice.severity;
@@ -138,6 +141,7 @@ void run_declared_operations(const Deployment& deployment, Report& report) {
       }
     });
   }
+  return case_count;
 }
 
 }  // namespace kvcontract

@@ -11,7 +11,7 @@ namespace kvcontract {
 // code uses, and compares the contents with what is meant. Adds the smallest failure of each.
 //
 // `roll` drops the oldest entries. `chunk` and `join` must undo each other. Any other operation
-// takes the first entries.
-void run_declared_operations(const Deployment& deployment, Report& report);
+// takes the first entries. Returns how many cases were tried.
+std::int64_t run_declared_operations(const Deployment& deployment, Report& report);
 
 }  // namespace kvcontract

@@ -78,7 +78,10 @@ class FuzzRun {
     report_.fuzz = {.seed = effort_.seed, .kernel = subject_.jobs[0].name};
     try {
       if (!inspect_files(deployment)) return report_;
-      if (options_.kernel.empty() && options_.replay.empty()) search_contract(deployment);
+      if (options_.kernel.empty() && options_.replay.empty()) {
+        search_contract(deployment);
+        if (Binding(deployment).runtime.get("has_kernels") == false) return report_;
+      }
       space_ = deployed_space(deployment, settings, report_.unchecked);
       apply_options(deployment.has_runtime);
       add_coverage(options_.replay.empty() ? explore() : replay(), report_);
@@ -113,7 +116,7 @@ class FuzzRun {
 
   // What is wrong with the runtime itself, whatever its kernels do.
   void search_contract(const Deployment& deployment) {
-    run_declared_operations(deployment, report_);
+    report_.fuzz->cases = run_declared_operations(deployment, report_);
     for (Finding& fault : latent_faults(deployment)) report_.findings.push_back(std::move(fault));
     std::stable_sort(report_.findings.begin(), report_.findings.end(),
                      [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
