@@ -83,14 +83,22 @@ class LatentSearch {
     for (const Expression& operand : expression->operands) add_names(&operand);
   }
 
+  bool sizes_an_axis(const std::string& name) const {
+    const ByName<Axis>& axes = runtime_.contract().axes;
+    return std::any_of(axes.begin(), axes.end(), [&](const auto& axis) {
+      return axis.second.size && axis.second.size->name == name;
+    });
+  }
+
   Value::List values_of(const std::string& name, std::int64_t steps_per_doubling) const {
     const auto declared = runtime_.contract().quantities.find(name);
     if (declared != runtime_.contract().quantities.end() && !declared->second.values.empty())
       return declared->second.values;
     const Quantity* shared = find_quantity(name);
     // An added quantity with no default may be a name, and no number.
-    const bool is_count = shared != nullptr ? shared->type == Quantity::Type::count
-                                            : runtime_.contract().definitions.contains(name);
+    const bool is_count =
+        shared != nullptr ? shared->type == Quantity::Type::count
+                          : runtime_.contract().definitions.contains(name) || sizes_an_axis(name);
     if (!is_count) return {};
     return ladder(steps_per_doubling,
                   shared != nullptr ? std::min(shared->most, largest_searched) : largest_searched);

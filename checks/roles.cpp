@@ -38,7 +38,7 @@ const Runtime* runtime_of_files(Library& library, const std::vector<Role>& roles
   const Document* first_file = nullptr;
   for (const Role& role : roles) {
     if (role.dialect != nullptr) continue;
-    for (const Runtime* runtime : library.runtimes_that_read(role.document->format)) {
+    for (const Runtime* runtime : library.runtimes_that_may_read(*role.document)) {
       if (runtime == found || kind_in(*runtime, role) == nullptr) continue;
       if (found != nullptr) {
         throw InputError(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "checks/compare.h"
 #include "checks/fit.h"
@@ -168,14 +169,19 @@ class WeightComparer {
           find_pieces(stored_, packing.suffix.empty() ? name : name + '.' + packing.suffix);
       if (pieces.weights.empty()) continue;
       if (pieces.sharded && !is_whole()) return true;  // its other shards are in a missing file
+      const Weight& first_piece = *pieces.weights[0];
+      const auto likeness = std::tuple(&tensor, &packing, first_piece.shape, first_piece.dtype);
+      if (!pieces.sharded && sound_in_any_layer_.contains(likeness)) return true;
       std::vector<Fit> fits;
       for (const Shape& shape : joined_shapes(pieces, is_outer)) {
-        if (auto fit = fit_packed(tensor, packing, stored_value(shape, *pieces.weights[0]))) {
+        if (auto fit = fit_packed(tensor, packing, stored_value(shape, first_piece))) {
           fits.push_back(std::move(*fit));
         }
       }
       if (fits.empty()) continue;
-      record(tensor, packing, *pieces.weights[0], fits);
+      record(tensor, packing, first_piece, fits);
+      if (!pieces.sharded && !may_infer_ && fits[0].holds() && fits[0].trace.indices.empty())
+        sound_in_any_layer_.insert(likeness);
       return true;
     }
     if (unpackable_.insert(tensor.name).second) {
@@ -230,6 +236,8 @@ class WeightComparer {
   const std::string& path_;
   std::map<std::pair<std::string, std::string>, Presence> presence_;  // by weight and kind of layer
   std::set<std::string> unpackable_;
+  // Most layers are alike, and need not be worked out again.
+  std::set<std::tuple<const Tensor*, const Packing*, Shape, std::string>> sound_in_any_layer_;
 };
 
 }  // namespace

@@ -18,31 +18,39 @@ using Command = Exit (*)(const Arguments&, const Console&);
 
 class CommandLine {
  public:
-  CommandLine() {
+  // Only the command that is named gets its options, as setting up the rest would cost a tenth of
+  // a small check.
+  explicit CommandLine(const std::vector<std::string>& words)
+      : named_(words.empty() ? "" : words[0]) {
     app_.set_version_flag("--version", "kvcontract " KVCONTRACT_VERSION);
     app_.require_subcommand(1);
     app_.footer("Exit status: 0 holds, 1 violated, 2 could not check.");
 
-    CLI::App& check = add_command("check", "Give findings and a verdict", run_check);
-    add_deployment_options(check);
-    check.add_flag("--strict", arguments.request.strict,
-                   "Fail on warnings, and on anything left unchecked");
-
-    add_deployment_options(
-        add_command("report", "Show the model, every expected shape and memory too", run_report));
-
-    CLI::App& explain = add_command("explain", "Explain a shape error from its log", run_explain);
-    explain.add_option("LOG", arguments.log_path, "The log, or - for standard input")
-        ->type_name("")
-        ->required();
-    add_deployment_options(explain);
-
-    add_fuzz_options(add_command("fuzz", "Test a kernel on generated cases", run_fuzz));
-
-    CLI::App& contracts = add_command("contracts", "List contracts, or show one", run_contracts);
-    contracts.add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
-    add_contracts_option(contracts);
-    add_format_option(contracts, {"text", "json"});
+    if (CLI::App* check = add_command("check", "Give findings and a verdict", run_check)) {
+      add_deployment_options(*check);
+      check->add_flag("--strict", arguments.request.strict,
+                      "Fail on warnings, and on anything left unchecked");
+    }
+    if (CLI::App* report = add_command(
+            "report", "Show the model, every expected shape and memory too", run_report)) {
+      add_deployment_options(*report);
+    }
+    if (CLI::App* explain =
+            add_command("explain", "Explain a shape error from its log", run_explain)) {
+      explain->add_option("LOG", arguments.log_path, "The log, or - for standard input")
+          ->type_name("")
+          ->required();
+      add_deployment_options(*explain);
+    }
+    if (CLI::App* fuzz = add_command("fuzz", "Test a kernel on generated cases", run_fuzz)) {
+      add_fuzz_options(*fuzz);
+    }
+    if (CLI::App* contracts =
+            add_command("contracts", "List contracts, or show one", run_contracts)) {
+      contracts->add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
+      add_contracts_option(*contracts);
+      add_format_option(*contracts, {"text", "json"});
+    }
   }
 
   // Null if the words asked for help or were wrong; `exit` then says which.
@@ -67,8 +75,11 @@ class CommandLine {
   Arguments arguments;
 
  private:
-  CLI::App& add_command(const std::string& name, const std::string& about, Command command) {
-    return *app_.add_subcommand(name, about)->callback([this, command] { chosen_ = command; });
+  // Null unless it is the one that is named.
+  CLI::App* add_command(const std::string& name, const std::string& about, Command command) {
+    CLI::App* added =
+        app_.add_subcommand(name, about)->callback([this, command] { chosen_ = command; });
+    return name == named_ ? added : nullptr;
   }
 
   static void add_repeated(CLI::App& command, const std::string& flag,
@@ -140,6 +151,7 @@ class CommandLine {
     add("--replay", fuzz.replay, "FILE", "Run the cases that a failure was kept as");
   }
 
+  std::string named_;
   CLI::App app_{"Catches KV-cache shape faults in LLM serving.", "kvcontract"};
   Command chosen_ = nullptr;
 };
@@ -147,7 +159,7 @@ class CommandLine {
 }  // namespace
 
 Exit run_command_line(std::vector<std::string> words, const Console& console) {
-  CommandLine line;
+  CommandLine line(words);
   Exit exit = Exit::could_not_check;
   const Command command = line.parse(std::move(words), console, exit);
   try {

@@ -29,6 +29,20 @@ bool mentions(std::string_view text, const std::string& part) {
   return text.find(part) != std::string_view::npos;
 }
 
+// Each built-in `match` of a file of settings names one of that file's top-level keys.
+bool may_match(std::string_view contract_text, const Document& document) {
+  if (!mentions(contract_text, fmt::format("format = \"{}\"", document.format))) return false;
+  if (!document.signatures.empty() || !document.keys.is(Value::Type::map)) return true;
+  for (std::size_t at = 0; (at = contract_text.find("\nmatch = ", at)) != std::string_view::npos;
+       ++at) {
+    const std::string_view match = contract_text.substr(at, contract_text.find("\n[", at) - at);
+    for (const auto& [key, value] : document.keys.map()) {
+      if (mentions(match, '.' + key) || mentions(match, '"' + key)) return true;
+    }
+  }
+  return false;
+}
+
 std::vector<std::string> toml_files_under(const std::string& folder) {
   std::vector<std::string> paths;
   std::error_code error;
@@ -208,10 +222,11 @@ std::vector<std::string> Library::runtime_names() {
   return {names.begin(), names.end()};
 }
 
-std::vector<const Runtime*> Library::runtimes_that_read(const std::string& format) {
+std::vector<const Runtime*> Library::runtimes_that_may_read(const Document& document) {
   std::vector<const Runtime*> readers;
   for (const Source& source : sources_) {
-    if (source.runtime_name.empty() || !mentions(source.text, '"' + format + '"')) continue;
+    if (source.runtime_name.empty() || (source.built_in && !may_match(source.text, document)))
+      continue;
     const Runtime* reader = runtime(source.runtime_name);
     if (std::count(readers.begin(), readers.end(), reader) == 0) readers.push_back(reader);
   }

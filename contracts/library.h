@@ -10,6 +10,7 @@
 #include "contracts/contract.h"
 #include "contracts/dialect.h"
 #include "contracts/runtime.h"
+#include "core/evidence.h"
 
 namespace kvcontract {
 
@@ -30,7 +31,8 @@ class Library {
 
   std::vector<std::string> family_names(const std::string& dialect);
   std::vector<std::string> runtime_names();
-  std::vector<const Runtime*> runtimes_that_read(const std::string& format);
+  // Leaves out, unparsed, those that cannot recognise the document.
+  std::vector<const Runtime*> runtimes_that_may_read(const Document& document);
   // The file that defines a family. Empty if there is none.
   std::string_view family_source_text(const std::string& dialect, const std::string& name);
 
