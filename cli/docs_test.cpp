@@ -1,4 +1,4 @@
-// Follows each page that shows a session. A fenced block whose first line ends in `file=NAME` is
+// Follows each page that shows commands. A fenced block whose first line ends in `file=NAME` is
 // saved under that name, and the commands in a `console` block must print what the page shows.
 #include <gtest/gtest.h>
 
