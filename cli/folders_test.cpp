@@ -21,6 +21,19 @@ TEST(Folders, HoldSeveralDeployments) {
   EXPECT_TRUE(ran.says("mmproj.gguf (a projector)") && ran.says("notes.txt")) << ran.text;
 }
 
+TEST(Folders, MayHoldAnyOtherJson) {
+  const Workplace here;
+  here.write("config.json", R"({"model_type": "llama"})");
+  std::string vocabulary = R"({"layers": 0, "channels": 1)";
+  for (int token = 2; token < 20000; ++token)
+    vocabulary += ", \"t" + std::to_string(token) + "\": 2";
+  here.write("vocab.json", vocabulary + '}');
+  here.write("modules.json", R"([{"model": 1}])");
+  here.write("other.json", R"({"model": 3, "architecture": [], "builder_config": 1})");
+  const Ran ran = here.run({"check", ".", "--strict"});
+  EXPECT_EQ(ran.exit, 0) << ran.text;
+}
+
 TEST(Folders, ThatCompareNothingDoNotPass) {
   const Workplace here;
   EXPECT_EQ(here.run({"check", "."}).json["verdict"], Value("unchecked"));

@@ -32,7 +32,8 @@ bool mentions(std::string_view text, const std::string& part) {
 // Each built-in `match` of a file of settings names one of that file's top-level keys.
 bool may_match(std::string_view contract_text, const Document& document) {
   if (!mentions(contract_text, fmt::format("format = \"{}\"", document.format))) return false;
-  if (!document.signatures.empty() || !document.keys.is(Value::Type::map)) return true;
+  if (!document.signatures.empty()) return true;
+  if (!document.keys.is(Value::Type::map)) return false;
   for (std::size_t at = 0; (at = contract_text.find("\nmatch = ", at)) != std::string_view::npos;
        ++at) {
     const std::string_view match = contract_text.substr(at, contract_text.find("\n[", at) - at);

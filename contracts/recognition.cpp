@@ -6,6 +6,7 @@
 
 #include "contracts/scope.h"
 #include "contracts/table.h"
+#include "core/error.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -19,6 +20,18 @@ Value evaluate_on(const Value& keys, const Expression& expression, const Contrac
   const Local family{"family", family_name};
   const Local file{"keys", keys, &family};
   return Scope(evaluation, contract).evaluate(expression, &file);
+}
+
+// A folder holds any JSON at all, such as a list, a vocabulary, or our keys with other meanings.
+bool matches(const Expression& match, const Document& document, const Value& keys, Scope& scope) {
+  if (!keys.is(Value::Type::map)) return false;
+  const Local file{"keys", keys};
+  try {
+    return scope.evaluate(match, &file).is_true();
+  } catch (const InputError& error) {
+    if (error.origin().file != document.path) throw;
+    return false;
+  }
 }
 
 Value with_defaults(const Value& keys, const Value::Map& defaults) {
@@ -79,9 +92,12 @@ Value operands_value(const std::vector<Operand>& operands) {
 }  // namespace
 
 const Dialect* dialect_of(const Library& library, const Document& document) {
+  Evaluation evaluation;
+  const Contract none;
+  Scope scope(evaluation, none);
   for (const Dialect& dialect : library.dialects()) {
     if (std::count(dialect.formats.begin(), dialect.formats.end(), document.format) > 0 &&
-        evaluate_on(document.keys, dialect.match).is_true()) {
+        matches(dialect.match, document, document.keys, scope)) {
       return &dialect;
     }
   }
@@ -164,9 +180,8 @@ const FileKind* recognise_file(const Contract& contract, const Document& documen
   for (const FileKind& kind : contract.files) {
     scope.assume(kind.name, beside.is_known() ? beside[kind.name] : beside);
   }
-  const Local file{"keys", keys};
   for (const FileKind& kind : contract.files) {
-    if (kind.format == document.format && scope.evaluate(kind.match, &file).is_true()) return &kind;
+    if (kind.format == document.format && matches(kind.match, document, keys, scope)) return &kind;
   }
   return nullptr;
 }

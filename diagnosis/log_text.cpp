@@ -16,17 +16,22 @@ std::int64_t count_lines(std::string_view text) {
   return count;
 }
 
-// Colour codes and backticks go. So do zero bytes, which leaves the ASCII of a UTF-16 log.
+// Colour codes and backticks go. So do zero bytes, which leaves the ASCII of a UTF-16 log. The
+// no-break spaces of a paste from a web page become spaces.
 void append_plain(std::string_view raw, std::string& text) {
   const auto has = [&](char byte) { return raw.find(byte) != std::string_view::npos; };
-  if (!has('\x1b') && !has('`') && !has('\0')) {
+  if (!has('\x1b') && !has('`') && !has('\0') && !has('\xA0')) {
     text += raw;
     return;
   }
   bool in_code = false;
   for (const char byte : raw) {
     const bool is_dropped = in_code || byte == '\x1b' || byte == '`' || byte == '\0';
-    if (!is_dropped || byte == '\n') text += byte;
+    if (byte == '\xA0' && text.ends_with('\xC2')) {
+      text.back() = ' ';
+    } else if (!is_dropped || byte == '\n') {
+      text += byte;
+    }
     const bool ends_code = byte == '\n' || (byte >= '@' && byte != '[');
     in_code = byte == '\x1b' || (in_code && !ends_code);
   }

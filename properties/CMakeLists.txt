@@ -13,9 +13,11 @@ kvcontract_layer(properties
   TEST_LIBRARIES kvcontract_cuda_emulator)
 
 # The part that knows contracts is apart, so that a kernel's fuzzers need not build them.
+if(NOT KVCONTRACT_PROGRAM)
+  return()
+endif()
 add_library(kvcontract_deployed STATIC contract_layouts.cpp declared_operations.cpp
-          deployed_space.cpp fuzz.cpp
-                                       fuzz_report.cpp)
+                                       deployed_space.cpp fuzz.cpp fuzz_report.cpp)
 target_link_libraries(kvcontract_deployed PUBLIC kvcontract_properties kvcontract_checks
                                           PRIVATE fmt::fmt)
 if(KVCONTRACT_TESTS)

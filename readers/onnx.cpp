@@ -131,13 +131,13 @@ class OnnxReader {
   // Visits the fields in [start, end) that have a length: messages and strings.
   template <class Visit>
   void walk(std::uint64_t start, std::uint64_t end, const Visit& visit) {
-    constexpr std::uint64_t head_bytes = 2 * std::uint64_t{protozero::max_varint_length};
+    constexpr std::uint64_t field_head_bytes = 2 * std::uint64_t{protozero::max_varint_length};
     while (start < end) {
       place_ = start;
       if (++field_count_ > limits::onnx_fields) {
         fail(fmt::format("the graph has more than {} nodes and tensors", limits::onnx_fields));
       }
-      const std::string_view head = bytes_at(start, std::min(head_bytes, end - start));
+      const std::string_view head = bytes_at(start, std::min(field_head_bytes, end - start));
       pbf_reader reader(head.data(), head.size());
       reader.next();
       const bool has_length = reader.wire_type() == Wire::length_delimited;

@@ -1,7 +1,14 @@
 #include "reports/json_writer.h"
 
+// RapidJSON 1.1 adds to a null pointer to find that its buffers are empty.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/stringbuffer.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <algorithm>
 #include <cmath>

@@ -113,7 +113,9 @@ class Softmax {
   HWY_INLINE Vector adjusted(Vector logit, std::int64_t row, std::int64_t token) const {
     if (call_.soft_cap > 0) {
       const Vector cap = hn::Set(floats, call_.soft_cap);
-      const Vector capped = hn::Mul(cap, hn::CallTanh(floats, hn::Div(logit, cap)));
+      // Highway's tanh converts to an integer, which is undefined for NaN.
+      const Vector number = hn::IfThenZeroElse(hn::IsNaN(logit), logit);
+      const Vector capped = hn::Mul(cap, hn::CallTanh(floats, hn::Div(number, cap)));
       logit = hn::IfThenElse(hn::IsNaN(logit), logit, capped);
     }
     const hn::RebindToSigned<Floats> ints;
