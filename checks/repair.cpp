@@ -67,9 +67,11 @@ class Repairer {
 
   std::vector<Repair> search() {
     for (const TrialKind kind : {TrialKind::solved, TrialKind::guessed}) {
-      for (const Patch& patch : trial_patches(kind, clues_, applied_, *deployment_.runtime))
-        attempt(patch);
-      if (!best_.empty() && best_[0].mended.size() == open_.size()) break;
+      const bool is_settled = !best_.empty() && best_[0].mended.size() == open_.size();
+      for (const Patch& patch : trial_patches(kind, clues_, applied_, *deployment_.runtime)) {
+        // Once a key is found, all that is left to learn is whether other values of it would do.
+        if (!is_settled || find_best(patch.key) != nullptr) attempt(patch);
+      }
     }
     std::stable_sort(best_.begin(), best_.end(),
                      [](const Repair& a, const Repair& b) { return doubt_of(a) < doubt_of(b); });
@@ -117,8 +119,13 @@ class Repairer {
     });
   }
 
+  Repair* find_best(const Key& key) {
+    const auto found = std::find_if(best_.begin(), best_.end(),
+                                    [&](const Repair& repair) { return repair.patch.key == key; });
+    return found == best_.end() ? nullptr : &*found;
+  }
+
   void attempt(const Patch& patch) {
-    const auto same_key = [&](const Repair& other) { return other.patch.key == patch.key; };
     std::vector<Patch> patches = applied_;
     patches.push_back(patch);
     try {
@@ -131,9 +138,12 @@ class Repairer {
       const Comparison* lead = tally(repair, open_);
       if (lead == nullptr || (!best_.empty() && support_of(repair) < support_of(best_[0]))) return;
       if (!best_.empty() && support_of(repair) > support_of(best_[0])) best_.clear();
-      if (std::any_of(best_.begin(), best_.end(), same_key)) return;
-      describe(binding, *lead->mismatch, repair);
-      best_.push_back(std::move(repair));
+      if (find_best(patch.key) == nullptr) {
+        describe(binding, *lead->mismatch, repair);
+        best_.push_back(std::move(repair));
+      }
+      if (patch.value.is(Value::Type::integer))
+        find_best(patch.key)->working_values.insert(patch.value.integer());
     } catch (const InputError&) {
       return;  // the key cannot have that value
     }

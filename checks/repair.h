@@ -16,6 +16,8 @@ struct Repair {
   Patch patch;
   std::set<std::string> mended;  // ids of comparisons
   Comparisons after;
+  std::set<std::int64_t>
+      working_values;  // of the key, if it is a count; several if none stands out
 
   std::string quantity;     // that the key decides; may be empty
   bool is_own_key = false;  // the key is that quantity, and not something that it derives from

@@ -17,6 +17,13 @@ std::string instruction(const Repair& repair, bool name_file) {
   if (origin.flag.starts_with("--set"))
     return fmt::format("use --set {}={}", origin.key, value.plain());
   const std::string where = name_file && !origin.file.empty() ? " in " + origin.file : "";
+  if (repair.working_values.size() > 1) {
+    std::vector<std::string> values;
+    values.reserve(repair.working_values.size());
+    for (const std::int64_t each : repair.working_values) values.push_back(std::to_string(each));
+    return fmt::format("set {}{} to the model's own value; the shapes allow {}", origin.key, where,
+                       listed(values, "and", 10));
+  }
   return fmt::format("set {} to {}{}", origin.key,
                      origin.file.empty() ? value.plain() : value.literal(), where);
 }

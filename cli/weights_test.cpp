@@ -80,6 +80,18 @@ TEST(Weights, ShowATieAsATie) {
       << ran.text;
 }
 
+TEST(Weights, NameNoValueThatTheyDoNotShow) {
+  // Without grouped heads, every count that divides the width has the same projections.
+  const Packer square = [](const std::string& name, std::int64_t, std::int64_t width) {
+    return unpacked(name, width, width);
+  };
+  const Ran ran = check_toy({{"num_attention_heads", 7}, {"num_key_value_heads", Value()}},
+                            toy_tensors(square));
+  EXPECT_TRUE(
+      ran.says("help: set num_attention_heads to the model's own value; the shapes allow 1, 2, 3"))
+      << ran.text;
+}
+
 TEST(Weights, OneOddTensorBlamesNoKey) {
   std::vector<TestTensor> tensors = toy_tensors();
   tensors[6].shape[0] = 96;
