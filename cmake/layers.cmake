@@ -20,7 +20,7 @@ function(kvcontract_layer name)
                                                ${arg_TEST_LIBRARIES})
     # Tests build in half the time unoptimised, and spend their own in the libraries.
     target_compile_options(${name}_test PRIVATE -O0)
-    set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    set_target_properties(${name}_test PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
     gtest_discover_tests(${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                          DISCOVERY_MODE PRE_TEST)
   endif()

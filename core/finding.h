@@ -49,6 +49,7 @@ struct Finding {
   std::vector<Arithmetic> arithmetic;
   std::vector<std::string> notes;
   std::string fix;
+  std::string waiver;  // why kvcontract.toml accepts it; it is then a note
 
   // From `fuzz` only.
   Value failing_case;  // a map, with `seq_lens`
