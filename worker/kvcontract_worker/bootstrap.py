@@ -1,0 +1,49 @@
+"""Given to `python -c`. It receives the other modules, and runs the one that argv names."""
+
+from __future__ import annotations
+
+import sys
+
+# The current folder may hold a file that is named like a standard module.
+sys.path[:] = [folder for folder in sys.path if folder]
+
+import importlib  # noqa: E402
+import os  # noqa: E402
+from importlib.machinery import ModuleSpec  # noqa: E402
+from types import ModuleType  # noqa: E402
+
+PACKAGE = "kvcontract_worker"
+
+
+class Sources:
+    """Finds and loads the package's modules."""
+
+    def __init__(self, fields: list[str]) -> None:
+        self.texts = {f"{PACKAGE}.{fields[i]}": fields[i + 1] for i in range(0, len(fields) - 1, 2)}
+        self.texts[PACKAGE] = ""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in self.texts:
+            return None
+        return ModuleSpec(name, self, is_package=name == PACKAGE)  # type: ignore[arg-type]
+
+    def create_module(self, _: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        exec(compile(self.texts[module.__name__], f"<{module.__name__}>", "exec"), vars(module))
+
+
+def start() -> None:
+    with os.fdopen(3, "rb", closefd=False) as stream:
+        message = stream.read(int.from_bytes(stream.read(4), sys.byteorder))
+    sys.meta_path.insert(0, Sources(message.decode().split("\0")))
+    importlib.import_module("numpy")
+    program = importlib.import_module(f"{PACKAGE}.{sys.argv[1]}")
+    channel = importlib.import_module(f"{PACKAGE}.channel").Channel()
+    channel.send(b"started")
+    program.main(channel, sys.argv[2:])
+
+
+if __name__ == "__main__":
+    start()

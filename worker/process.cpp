@@ -1,0 +1,230 @@
+#include "worker/process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr std::size_t most_printed_bytes = 4096;
+
+// Ours, and then the child's.
+std::array<Descriptor, 2> socket_pair() {
+  int ends[2];
+  or_throw(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "socketpair");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+// A pipe, since a program can reopen one as /dev/stdout. The end that reads comes first.
+std::array<Descriptor, 2> output_pipe() {
+  int ends[2];
+  or_throw(pipe2(ends, O_CLOEXEC), "pipe2");
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+// The child's descriptor i is descriptors[i], or /dev/null for -1. Group 0 is a new one.
+pid_t spawn(const std::vector<std::string>& words, const std::vector<int>& descriptors,
+            pid_t group) {
+  const auto count = static_cast<int>(descriptors.size());
+  std::vector<Descriptor> copies;  // numbered so that none is overwritten before its turn
+  for (const int each : descriptors) {
+    copies.emplace_back(each < 0 ? -1 : or_throw(fcntl(each, F_DUPFD_CLOEXEC, count), "fcntl"));
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int number = 0; number < count; ++number) {
+    if (copies[number].get() < 0) {
+      posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
+    } else {
+      posix_spawn_file_actions_adddup2(&actions, copies[number].get(), number);
+    }
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setpgroup(&attributes, group);
+
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+  pid_t child = -1;
+  const int error = posix_spawnp(&child, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category(), words[0]);
+  return child;
+}
+
+// Appends what can be read at once, and closes the descriptor at its end.
+void read_available(Descriptor& from, std::string& text) {
+  if (from.get() < 0) return;
+  char bytes[1 << 16];
+  const ssize_t count = read(from.get(), bytes, sizeof bytes);
+  if (count > 0) {
+    text.append(bytes, count);
+  } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+    from = Descriptor();
+  }
+}
+
+}  // namespace
+
+Process::Process(const std::vector<std::string>& words, int shared) {
+  // No handler of ours runs on SIGKILL, and a parent's death signal would miss the grandchildren.
+  auto [lifeline, keepers_end] = socket_pair();
+  auto [channel, childs_end] = socket_pair();
+  auto [output, childs_output] = output_pipe();
+  lifeline_ = std::move(lifeline);
+  channel_ = std::move(channel);
+  output_ = std::move(output);
+  fcntl(channel_.get(), F_SETFL, O_NONBLOCK);
+  keeper_ = spawn({"/bin/sh", "-c", "read line; kill -KILL 0"}, {keepers_end.get(), -1, -1}, 0);
+  try {
+    const int prints = childs_output.get();
+    child_ = spawn(words, {-1, prints, prints, childs_end.get(), shared}, keeper_);
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Process::~Process() { stop(); }
+
+void Process::stop() {
+  kill(-keeper_, SIGKILL);
+  waitpid(keeper_, nullptr, 0);
+  if (child_ < 0 || wait_status_) return;
+  kill(child_, SIGKILL);  // it may have left the group
+  waitpid(child_, nullptr, 0);
+}
+
+void Process::send(std::string_view message) {
+  const auto length = static_cast<std::uint32_t>(message.size());
+  unsent_.append(reinterpret_cast<const char*>(&length), sizeof length).append(message);
+  flush();
+}
+
+void Process::flush() {
+  if (unsent_.empty()) return;
+  const ssize_t count = ::send(channel_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+  if (count >= 0) {
+    unsent_.erase(0, count);
+  } else if (errno != EAGAIN && errno != EINTR) {
+    unsent_.clear();  // nobody listens, and receive() will say why
+  }
+}
+
+void Process::read_channel() { read_available(channel_, unread_); }
+
+void Process::read_printed() {
+  read_available(output_, printed_);
+  printed_.erase(0, printed_.size() - std::min(printed_.size(), most_printed_bytes));
+}
+
+std::optional<std::string> Process::take_message() {
+  std::uint32_t length = 0;
+  if (unread_.size() < sizeof length) return std::nullopt;
+  std::memcpy(&length, unread_.data(), sizeof length);
+  if (unread_.size() - sizeof length < length) return std::nullopt;
+  std::string message = unread_.substr(sizeof length, length);
+  unread_.erase(0, sizeof length + length);
+  return message;
+}
+
+Received Process::receive(double seconds) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  for (bool last_look = false;;) {
+    if (auto message = take_message()) return {Received::Kind::message, std::move(*message)};
+    if (last_look) return {Received::Kind::timed_out};
+    const double left = seconds - std::chrono::duration<double>(Clock::now() - start).count();
+    last_look = left <= 0;
+
+    // A grandchild may hold the channel open, so its end is not the only sign of the child's.
+    const double longest_nap = wait_status_ ? 0 : channel_.get() < 0 ? 0.001 : 0.1;
+    const auto events = static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT);
+    pollfd watched[] = {{channel_.get(), events, 0}, {output_.get(), POLLIN, 0}};
+    poll(watched, 2, static_cast<int>(1000 * std::clamp(left, 0.0, longest_nap)));
+    if (watched[1].revents != 0) read_printed();
+    if (watched[0].revents != 0) {
+      flush();
+      read_channel();
+    } else if (wait_status_) {
+      return {Received::Kind::ended, ending_of(*wait_status_)};
+    } else if (int status = 0; waitpid(child_, &status, WNOHANG) != 0) {
+      wait_status_ = status;
+    }
+  }
+}
+
+std::string Process::take_printed() {
+  read_printed();
+  return std::exchange(printed_, {});
+}
+
+bool Process::has_busy_descendant(pid_t except) const {
+  // By parentage, since build tools put each compiler in a process group of its own.
+  std::vector<pid_t> family{child_};
+  for (std::size_t index = 0; index < family.size(); ++index) {
+    const pid_t member = family[index];
+    std::error_code gone;
+    for (std::filesystem::directory_iterator task(fmt::format("/proc/{}/task", member), gone), end;
+         task != end; task.increment(gone)) {
+      std::ifstream children(task->path() / "children");
+      for (pid_t child = 0; children >> child;) family.push_back(child);
+      std::string stat;  // "7 (name) R ..."
+      std::getline(std::ifstream(task->path() / "stat"), stat);
+      const bool busy = stat.find(") R ") != std::string::npos;
+      if (busy && member != child_ && member != except) return true;
+    }
+  }
+  return false;
+}
+
+std::string ending_of(int wait_status) {
+  if (!WIFSIGNALED(wait_status))
+    return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  const int number = WTERMSIG(wait_status);
+  if (number == SIGKILL) return "was killed by SIGKILL, as happens when memory runs out";
+  constexpr std::pair<int, const char*> names[] = {{SIGSEGV, "SIGSEGV"},
+                                                   {SIGBUS, "SIGBUS"},
+                                                   {SIGABRT, "SIGABRT"},
+                                                   {SIGFPE, "SIGFPE"},
+                                                   {SIGILL, "SIGILL"}};
+  std::string name = fmt::format("signal {}", number);
+  for (const auto& [known, known_name] : names) {
+    if (known == number) name = known_name;
+  }
+  return fmt::format("crashed with {} ({})", name, strsignal(number));
+}
+
+std::string last_lines(std::string_view printed, std::size_t most_lines) {
+  constexpr std::size_t most_line_bytes = 300;
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(printed, '\n')) {
+    const std::string_view words = trimmed_front(line);
+    if (!words.empty()) lines.push_back(printable(words.substr(0, most_line_bytes)));
+  }
+  if (lines.size() > most_lines)
+    lines.erase(lines.begin(), lines.end() - std::ptrdiff_t(most_lines));
+  return join(lines, " | ");
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,49 @@
+#include "worker/python.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/embedded.h"
+#include "core/error.h"
+
+namespace kvcontract {
+
+std::span<const EmbeddedFile> built_in_python();
+
+std::unique_ptr<Process> start_python(const std::string& module,
+                                      const std::vector<std::string>& arguments, int shared) {
+  constexpr double most_seconds_to_start = 120;
+  const char* chosen = std::getenv("KVCONTRACT_PYTHON");
+  const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+  const auto refusal = [&](const std::string& cause) {
+    return InputError({.flag = python},
+                      cause + "; set KVCONTRACT_PYTHON to a Python that has NumPy");
+  };
+
+  std::string bootstrap;
+  std::string sources;
+  for (const EmbeddedFile& file : built_in_python()) {
+    const std::string name = std::filesystem::path(file.path).stem();
+    if (name == "bootstrap") bootstrap = file.text;
+    sources.append(name).append(1, '\0').append(file.text).append(1, '\0');
+  }
+  std::vector<std::string> words{python, "-u", "-c", bootstrap, module};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::unique_ptr<Process> process;
+  try {
+    process = std::make_unique<Process>(words, shared);
+  } catch (const std::system_error& error) {
+    throw refusal("it cannot be run: " + error.code().message());
+  }
+  process->send(sources);
+  const Received greeting = process->receive(most_seconds_to_start);
+  if (greeting.kind == Received::Kind::message) return process;
+  const std::string last_words = last_lines(process->take_printed(), 1);
+  throw refusal(fmt::format(
+      "it {}{}{}", greeting.kind == Received::Kind::ended ? greeting.text : "did not start",
+      last_words.empty() ? "" : ": ", last_words));
+}
+
+}  // namespace kvcontract

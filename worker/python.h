@@ -1,0 +1,18 @@
+// Runs the programs of worker/kvcontract_worker/, which are compiled in, in the user's Python.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/process.h"
+
+namespace kvcontract {
+
+// Calls `main(channel, arguments)` of the module, in $KVCONTRACT_PYTHON or else python3. The
+// modules may import each other and NumPy. Throws InputError if there is no such Python, or it
+// lacks NumPy.
+std::unique_ptr<Process> start_python(const std::string& module,
+                                      const std::vector<std::string>& arguments, int shared = -1);
+
+}  // namespace kvcontract
