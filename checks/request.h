@@ -14,6 +14,7 @@ struct Request {
   std::vector<std::string> runtime_flags;  // the words after --
   bool headers_only = false;
   bool strict = false;
+  bool plots_memory = false;  // work out CacheMemory::by_context too
 };
 
 }  // namespace kvcontract

@@ -16,6 +16,10 @@ namespace {
 
 using Command = Exit (*)(const Arguments&, const Console&);
 
+void complain(const InputError& error, const Console& console) {
+  console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what()) << '\n';
+}
+
 class CommandLine {
  public:
   // Only the command that is named gets its options, as setting up the rest would cost a tenth of
@@ -54,13 +58,15 @@ class CommandLine {
   }
 
   // Null if the words asked for help or were wrong; `exit` then says which.
-  Command parse(std::vector<std::string> words, const Console& console, Exit& exit) {
+  Command parse(const std::vector<std::string>& typed, const Console& console, Exit& exit) {
+    std::vector<std::string> words = typed;
     const auto dashes = std::find(words.begin(), words.end(), "--");
     if (dashes != words.end()) arguments.request.runtime_flags.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
     std::reverse(words.begin(), words.end());  // as CLI11 takes them
     try {
       app_.parse(words);
+      require_outputs(arguments);
       return chosen_;
     } catch (const CLI::Success& help) {
       app_.exit(help, console.out, console.err);
@@ -68,6 +74,10 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       console.err << "kvcontract: " << printable(error.what())
                   << "\nRun with --help for the options.\n";
+      write_refusal(typed, InputError({.flag = "the command line"}, error.what()), console);
+    } catch (const InputError& error) {
+      complain(error, console);
+      write_refusal(typed, error, console);
     }
     return nullptr;
   }
@@ -158,16 +168,14 @@ class CommandLine {
 
 }  // namespace
 
-Exit run_command_line(std::vector<std::string> words, const Console& console) {
+Exit run_command_line(const std::vector<std::string>& words, const Console& console) {
   CommandLine line(words);
   Exit exit = Exit::could_not_check;
-  const Command command = line.parse(std::move(words), console, exit);
+  const Command command = line.parse(words, console, exit);
   try {
-    for (const std::string& path : line.arguments.output_paths) require_output_format(path);
     if (command != nullptr) exit = command(line.arguments, console);
   } catch (const InputError& error) {
-    console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what())
-                << '\n';
+    complain(error, console);
     exit = Exit::could_not_check;
   }
   if (console.out.flush()) return exit;

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "cli/output.h"
+#include "cli/output_file.h"
 #include "core/text.h"
 #include "properties/fuzz.h"
 

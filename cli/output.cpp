@@ -1,71 +1,148 @@
 #include "cli/output.h"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 
+#include "cli/output_file.h"
 #include "core/text.h"
-#include "reports/json_report.h"
-#include "reports/text_report.h"
+#include "reports/formats.h"
 
 namespace kvcontract {
 namespace {
 
-struct Format {
-  std::string_view name;
-  std::string_view extension;
-  std::string (*render)(const std::vector<Report>&, const TextOptions&);
-};
-
-constexpr Format all_formats[] = {
-    {"text", ".txt", text_report},
-    {"json", ".json", [](const auto& reports, const auto&) { return json_report(reports); }},
-};
-
 const Format& format_of_file(const std::string& path) {
   std::vector<std::string> extensions;
-  for (const Format& format : all_formats) {
+  for (const Format& format : report_formats) {
+    if (format.extension.empty()) continue;
     if (path.ends_with(format.extension)) return format;
     extensions.emplace_back(format.extension);
   }
   throw InputError({.flag = "--output " + path},
-                   "the name must end in " + listed(extensions, "or", 16));
+                   "the name must end in " + listed(extensions, "or", 16) +
+                       (path.starts_with("/dev/") ? "; for standard output, give --format" : ""));
+}
+
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code absent;
+  return std::filesystem::equivalent(a, b, absent);
+}
+
+// Of the files that --output can name, only a JSON object could be a folder's model or config.
+bool may_be_config(const std::string& path) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent)) return false;
+  std::string start(256, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start.starts_with(utf8_byte_order_mark)) start.erase(0, utf8_byte_order_mark.size());
+  return trimmed_front(start).starts_with('{') && start.find("\"verdict\"") == std::string::npos &&
+         start.find("sarif") == std::string::npos;
+}
+
+bool is_input(const std::string& output, const Arguments& arguments) {
+  const std::vector<std::string>& paths = arguments.request.paths;
+  std::vector<std::string> named = paths;
+  named.insert(named.end(), {arguments.log_path, arguments.fuzz.replay,
+                             arguments.fuzz.kernel.substr(0, arguments.fuzz.kernel.rfind(':'))});
+  const auto is_output = [&](const auto& path) { return is_same_file(path, output); };
+  if (std::any_of(named.begin(), named.end(), is_output)) return true;
+  if (!may_be_config(output)) return false;
+  const auto may_reach_output = [&](const std::string& path) {
+    std::error_code no_folder;
+    const std::filesystem::directory_iterator files(path, no_folder);
+    return path.ends_with(".toml") || std::any_of(begin(files), end(files), is_output);
+  };
+  // kvcontract.toml may name any file.
+  return paths.empty() || std::any_of(paths.begin(), paths.end(), may_reach_output);
+}
+
+RenderOptions render_options(bool with_needs) {
+  RenderOptions options{.with_needs = with_needs, .version = KVCONTRACT_VERSION};
+  std::error_code gone;
+  options.source_root = options.working_folder = std::filesystem::current_path(gone);
+  // GitHub names files from the top of the checkout, wherever in it a step runs.
+  if (const char* workspace = std::getenv("GITHUB_WORKSPACE")) {
+    const std::string root = std::filesystem::canonical(workspace, gone);
+    if (!gone && options.working_folder.starts_with(root + '/')) options.source_root = root;
+  }
+  return options;
+}
+
+// What can be told from words that did not parse: any other word may be an input.
+Arguments output_arguments(const std::vector<std::string>& words) {
+  Arguments arguments;
+  for (auto word = words.begin() + 1; word != words.end() && *word != "--"; ++word) {
+    const std::size_t equals = word->find('=');
+    const std::string flag = word->substr(0, equals);
+    if (flag != "--format" && flag != "--output") {
+      if (!word->starts_with('-')) arguments.request.paths.push_back(*word);
+    } else if (equals != std::string::npos || word + 1 != words.end()) {
+      (flag == "--format" ? arguments.format : arguments.output_paths.emplace_back()) =
+          equals != std::string::npos ? word->substr(equals + 1) : *++word;
+    }
+  }
+  // Some were only the values of options.
+  std::erase_if(arguments.request.paths, [](const std::string& path) {
+    std::error_code absent;
+    return !std::filesystem::exists(path, absent);
+  });
+  return arguments;
 }
 
 }  // namespace
 
-void replace_file(const std::string& path, const std::string& text) {
-  const std::string draft = fmt::format("{}.{}.part", path, ::getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << text;
-  file.close();
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (!error) std::filesystem::rename(draft, path, error);
-  if (!error) return;
-  const std::string cause = error.message();
-  std::filesystem::remove(draft, error);
-  throw InputError({.file = path}, "cannot be written: " + cause);
-}
-
 std::vector<std::string> format_names() {
   std::vector<std::string> names;
-  for (const Format& format : all_formats) names.emplace_back(format.name);
+  for (const Format& format : report_formats) names.emplace_back(format.name);
   return names;
 }
 
-void require_output_format(const std::string& path) { format_of_file(path); }
+void require_outputs(const Arguments& arguments) {
+  for (const std::string& path : arguments.output_paths) {
+    format_of_file(path);
+    if (is_input(path, arguments)) {
+      throw InputError({.flag = "--output " + path},
+                       "this file may be an input, and the report would replace it");
+    }
+  }
+}
 
 void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,
                    const Console& console) {
-  for (const Format& format : all_formats) {
+  if (reports.empty()) return write_reports({Report()}, with_needs, arguments, console);
+  RenderOptions options = render_options(with_needs);
+  options.colour = console.colour;
+  for (const Format& format : report_formats) {
     if (format.name == arguments.format)
-      console.out << format.render(reports, {console.colour, with_needs});
+      console.out << format.render(reports, options) << std::flush;
   }
+  options.colour = false;
+  std::optional<InputError> failure;
   for (const std::string& path : arguments.output_paths) {
-    replace_file(path, format_of_file(path).render(reports, {false, with_needs}));
+    try {
+      replace_file(path, format_of_file(path).render(reports, options));
+    } catch (const InputError& error) {
+      if (!failure) failure = error;
+    }
+  }
+  if (failure) throw InputError(*failure);
+}
+
+void write_refusal(const std::vector<std::string>& words, const InputError& error,
+                   const Console& console) {
+  constexpr std::string_view reporting[] = {"check", "report", "explain", "fuzz"};
+  if (words.empty() || std::count(std::begin(reporting), std::end(reporting), words[0]) == 0)
+    return;
+  Arguments arguments = output_arguments(words);
+  if (arguments.format == "text") arguments.format.clear();
+  std::erase_if(arguments.output_paths,
+                [&](const std::string& path) { return is_input(path, arguments); });
+  try {
+    write_reports({Report{.unchecked = {blocked_by(error)}}}, false, arguments, console);
+  } catch (const InputError&) {
+    return;  // the first mistake has been told, and the exit status is the same
   }
 }
 

@@ -9,15 +9,17 @@ namespace kvcontract {
 
 std::vector<std::string> format_names();
 
-// Throws InputError unless the path's extension names a format.
-void require_output_format(const std::string& path);
+// Throws InputError unless each --output has a format's extension, and is none of the inputs.
+void require_outputs(const Arguments& arguments);
 
-// Throws InputError, and leaves the old file, if the new text cannot all be written.
-void replace_file(const std::string& path, const std::string& text);
-
-// Writes the reports to standard output and to each --output file. A file is replaced only once its
-// new text is all written. Throws InputError if one cannot be.
+// Writes the reports to standard output and to each --output file. Throws InputError if a file
+// cannot be written, once it has tried them all.
 void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,
+                   const Console& console);
+
+// For a command line that was refused: reports that in whatever formats its words ask for, so that
+// a program finds a document to read, and not the last run's. Text has standard error already.
+void write_refusal(const std::vector<std::string>& words, const InputError& error,
                    const Console& console);
 
 }  // namespace kvcontract

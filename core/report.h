@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,6 +62,8 @@ struct CacheMemory {
   std::int64_t ranks = 1;
   Size total_bytes;
   Size largest_rank_bytes;
+  // Total bytes by context tokens, had the context been another. Only where a picture is asked for.
+  std::map<std::int64_t, std::int64_t> by_context;
 };
 
 struct FuzzSummary {

@@ -25,16 +25,19 @@ std::size_t printable_length(std::string_view bytes) {
   }
   constexpr std::array<std::uint32_t, 5> smallest{0, 0, 0xA0, 0x800, 0x10000};
   const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-  const bool reorders =
-      (point >= 0x2028 && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
-  return point < smallest[length] || point > 0x10FFFF || surrogate || reorders ? 0 : length;
+  const bool no_character = point == 0xFFFE || point == 0xFFFF || point > 0x10FFFF;
+  const bool reorders = point == 0x061C || point == 0x200E || point == 0x200F ||
+                        (point >= 0x2028 && point <= 0x202E) ||
+                        (point >= 0x2066 && point <= 0x2069);
+  return point < smallest[length] || no_character || surrogate || reorders ? 0 : length;
 }
 
 std::string spelled_out(std::string_view bytes, bool keep_ascii) {
   std::string text;
   while (!bytes.empty()) {
     const auto lead = static_cast<unsigned char>(bytes[0]);
-    const std::size_t length = keep_ascii && lead < 0x7F ? 1 : printable_length(bytes);
+    std::size_t length = keep_ascii && lead < 0x7F ? 1 : printable_length(bytes);
+    if (!keep_ascii && lead == '[' && opens_log_command(text)) length = 0;
     if (length == 0) text += fmt::format("\\x{:02x}", lead);
     text += bytes.substr(0, length);
     bytes.remove_prefix(std::max<std::size_t>(length, 1));
@@ -60,6 +63,10 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::int64_t code_point_count(std::string_view utf8) {
   return std::count_if(utf8.begin(), utf8.end(), [](char c) { return !continues_code_point(c); });
+}
+
+bool opens_log_command(std::string_view before) {
+  return before.ends_with("##") || before.ends_with("##vso");
 }
 
 std::string printable(std::string_view bytes) { return spelled_out(bytes, false); }

@@ -13,7 +13,12 @@ constexpr std::string_view utf8_byte_order_mark = "\xEF\xBB\xBF";
 
 std::int64_t code_point_count(std::string_view utf8);
 
-// Valid UTF-8 that cannot move a cursor or reorder a line: other bytes are spelled "\x1b".
+// Whether a "[" after this text would start a command to GitHub Actions or Azure Pipelines, which
+// obey one anywhere in a line of a job's log.
+bool opens_log_command(std::string_view before);
+
+// Valid UTF-8 that cannot move a cursor, reorder a line or start such a command: other bytes are
+// spelled "\x1b".
 std::string printable(std::string_view bytes);
 
 // The same, but ASCII is left alone, for a format that escapes its controls itself.

@@ -1,17 +1,9 @@
 #include "readers/json.h"
 
 #include <fmt/core.h>
-
-// RapidJSON 1.1 adds to a null pointer to find that its stack is empty.
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
-#endif
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
 
 #include <algorithm>
 #include <cctype>

@@ -1,7 +1,7 @@
-#include "reports/json_report.h"
-
 #include <algorithm>
+#include <functional>
 
+#include "reports/formats.h"
 #include "reports/json_writer.h"
 
 namespace kvcontract {
@@ -16,6 +16,7 @@ class ReportWriter : public JsonWriter {
  public:
   void report(const Report& report) {
     key("verdict").value(std::string(to_string(report.verdict())));
+    if (report.strict) key("strict").value(true);
     key("runtime");
     if (report.runtime_name.empty()) {
       value({});
@@ -142,6 +143,21 @@ class ReportWriter : public JsonWriter {
     });
   }
 
+  void arithmetic(const Arithmetic& row) {
+    object([&] {
+      key("label").value(row.verb);
+      key("size").value(or_null(row.product.size()));
+      key("factors").array_of(row.product.factors, [&](const Factor& factor) {
+        object([&] {
+          key("size").value(or_null(factor.size));
+          text_if_any("unit", factor.unit);
+          text_if_any("axis", factor.axis);
+        });
+      });
+      if (row.origin) key("location").object([&] { origin_members(*row.origin); });
+    });
+  }
+
   void finding(const Finding& finding) {
     object([&] {
       key("rule").value(finding.rule);
@@ -149,6 +165,7 @@ class ReportWriter : public JsonWriter {
       key("message").value(finding.message);
       key("expected").value(finding.expected);
       key("actual").value(finding.actual);
+      key("arithmetic").array_of(finding.arithmetic, [&](const auto& row) { arithmetic(row); });
       key("causes").array_of(finding.causes, [&](const Cause& item) { cause(item); });
       key("locations").array_of(finding.labels, [&](const Label& label) {
         object([&] {
@@ -158,6 +175,7 @@ class ReportWriter : public JsonWriter {
       });
       key("notes").array_of(finding.notes, [&](const std::string& note) { value(note); });
       key("fix").value(or_null(finding.fix));
+      text_if_any("waiver", finding.waiver);
       if (finding.failing_case.is_known()) key("case").value(finding.failing_case);
       text_if_any("replay", finding.replay);
     });
@@ -175,7 +193,7 @@ class ReportWriter : public JsonWriter {
 
 }  // namespace
 
-std::string json_report(const std::vector<Report>& reports) {
+std::string json_report(const std::vector<Report>& reports, const RenderOptions& /*options*/) {
   ReportWriter json;
   json.object([&] {
     json.key("schema").value(json_schema);

@@ -1,14 +1,7 @@
 #include "reports/json_writer.h"
 
-// RapidJSON 1.1 adds to a null pointer to find that its buffers are empty.
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
-#endif
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/stringbuffer.h>
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
 
 #include <algorithm>
 #include <cmath>
@@ -78,6 +71,17 @@ void JsonWriter::array(const std::function<void()>& items) {
   state_->writer.EndArray();
 }
 
-std::string JsonWriter::text() const { return std::string(state_->buffer.GetString()) + '\n'; }
+std::string JsonWriter::text() const {
+  const std::string_view json(state_->buffer.GetString(), state_->buffer.GetSize());
+  std::string text;
+  for (const char c : json) {
+    if (c == '[' && opens_log_command(text)) {
+      text += "\\u005b";
+    } else {
+      text += c;
+    }
+  }
+  return text + '\n';
+}
 
 }  // namespace kvcontract

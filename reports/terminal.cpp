@@ -13,7 +13,15 @@ Terminal& Terminal::put(std::string_view text, Style style) {
                                    "\x1b[1;33m", "\x1b[1;32m", "\x1b[1;34m"};
   const bool styled = colour_ && style != Style::plain && !text.empty();
   if (styled) text_ += codes[static_cast<int>(style)];
-  text_ += printable(text);
+  for (const char c : printable(text)) {
+    // GitHub Actions obeys a line that starts with "::", after blanks of any alphabet.
+    if (c == ':' && !has_ascii_) {
+      text_ += "\\x3a";
+    } else {
+      text_ += c;
+    }
+    has_ascii_ = has_ascii_ || (c > ' ' && c <= '~');
+  }
   if (styled) text_ += "\x1b[0m";
   return *this;
 }
@@ -22,6 +30,7 @@ Terminal& Terminal::line(std::string_view text, Style style) {
   put(text, style);
   while (text_.ends_with(' ')) text_.pop_back();
   text_ += '\n';
+  has_ascii_ = false;
   return *this;
 }
 

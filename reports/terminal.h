@@ -1,4 +1,5 @@
-// Text for a terminal. Whatever passes through here cannot move the cursor or change a colour.
+// Text for a terminal. Whatever passes through here cannot move the cursor, change a colour or
+// give a command to a CI system that reads the log.
 #pragma once
 
 #include <string>
@@ -24,6 +25,7 @@ class Terminal {
 
  private:
   bool colour_;
+  bool has_ascii_ = false;  // on this line, other than blanks
   std::string text_;
 };
 

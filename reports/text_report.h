@@ -1,17 +1,14 @@
+// The parts of the text report, for formats that carry some of it.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "core/report.h"
+#include "reports/outline.h"
+#include "reports/terminal.h"
 
 namespace kvcontract {
 
-struct TextOptions {
-  bool colour = false;
-  bool with_needs = false;  // the model, its tensors and their memory, as `report` shows them
-};
-
-std::string text_report(const std::vector<Report>& reports, const TextOptions& options);
+void print_needs(Terminal& out, const Report& report);
+void print_summary(Terminal& out, const Summary& summary);
+void print_outline(Terminal& out, const Outline& outline, const std::vector<Report>& reports,
+                   bool with_needs);
 
 }  // namespace kvcontract

@@ -1,4 +1,4 @@
-#include "reports/text_needs.h"
+#include "reports/tables.h"
 
 #include <fmt/core.h>
 
@@ -8,6 +8,7 @@
 
 #include "core/quantity.h"
 #include "core/text.h"
+#include "reports/outline.h"
 
 namespace kvcontract {
 namespace {
@@ -36,7 +37,7 @@ std::vector<std::vector<std::int64_t>> group_layers(const std::vector<Item>& by_
   return groups;
 }
 
-void print_hparams(Terminal& out, const Model& model) {
+TextTable model_table(const Model& model) {
   Rows rows;
   for (const Quantity& quantity : quantities()) {
     const auto by_layer = model.hparams.find(quantity.name);
@@ -50,7 +51,7 @@ void print_hparams(Terminal& out, const Model& model) {
                       varies ? numbered("layer", layers) : "", source_of(value)});
     }
   }
-  out.table(rows, true);
+  return {"model", ' ' + model.architecture, {"quantity", "value", "where", "source"}, rows};
 }
 
 std::string storage_text(const Layer& layer) {
@@ -65,12 +66,7 @@ std::string storage_text(const Layer& layer) {
                      cache.key_length, cache.value_length, cache.elements_per_token(), window);
 }
 
-void print_model(Terminal& out, const Model& model) {
-  out.paragraph();
-  out.put("model", Style::bold).line(' ' + model.architecture);
-  print_hparams(out, model);
-  out.paragraph();
-  out.put("layers", Style::bold).line(", and what each stores per token");
+TextTable layer_table(const Model& model) {
   Rows rows;
   const auto same = [](const Layer& a, const Layer& b) {
     return a.kind == b.kind && a.cache == b.cache;
@@ -80,24 +76,19 @@ void print_model(Terminal& out, const Model& model) {
     rows.push_back({fmt::format("{} {}", layers.size(), to_string(layer.kind)), storage_text(layer),
                     numbered("layer", layers)});
   }
-  out.table(rows, true);
-  if (!model.has_cache()) out.line("  This model has no KV cache.");
+  return {"layers", ", and what each stores per token", {"kind", "stores", "where"}, rows,
+          model.has_cache() ? "" : "This model has no KV cache."};
 }
 
-void print_runtime(Terminal& out, const Report& report) {
-  if (report.runtime_name.empty()) return;
-  out.paragraph();
-  out.put("runtime", Style::bold)
-      .line(fmt::format(" {} {}", report.runtime_name, report.runtime_version));
+TextTable runtime_table(const Report& report) {
   Rows rows;
   for (const auto& [name, value] : report.settings)
     rows.push_back({name, value.plain(), source_of(value)});
-  out.table(rows, true);
-  if (report.tensors.empty()) return;
+  return {"runtime", ' ' + runtime_text(report), {"setting", "value", "source"}, rows};
+}
 
-  out.paragraph();
-  out.line("tensors", Style::bold);
-  rows.clear();
+TextTable tensor_table(const Report& report) {
+  Rows rows;
   for (const ExpectedTensor& tensor : report.tensors) {
     const auto shares_name = [&](const ExpectedTensor& other) { return other.name == tensor.name; };
     std::vector<std::string> where;
@@ -110,12 +101,10 @@ void print_runtime(Terminal& out, const Report& report) {
                     to_string(tensor.shape), tensor.bytes ? binary_size(*tensor.bytes) : "",
                     join(where, "; ")});
   }
-  out.table(rows, true);
+  return {"tensors", "", {"tensor", "shape", "dtype", "formula", "size", "where"}, rows};
 }
 
-void print_memory(Terminal& out, const CacheMemory& memory) {
-  out.paragraph();
-  out.put("memory", Style::bold).line(", with a cache of " + memory.dtype);
+TextTable memory_table(const CacheMemory& memory) {
   Rows rows = {
       {"each token", binary_size(memory.bytes_per_token), counted(memory.bytes_per_token, "byte")}};
   if (memory.total_bytes && memory.context_tokens) {
@@ -128,15 +117,47 @@ void print_memory(Terminal& out, const CacheMemory& memory) {
                     binary_size(*memory.largest_rank_bytes),
                     counted(*memory.largest_rank_bytes, "byte")});
   }
-  out.table(rows, true);
+  return {"memory", ", with a cache of " + memory.dtype, {"for", "size", "exactly"}, rows};
+}
+
+std::string degrees_text(const Report& report) {
+  if (!report.tensor_parallel_degrees) return "-";
+  std::vector<std::string> degrees;
+  for (const std::int64_t degree : *report.tensor_parallel_degrees)
+    degrees.push_back(std::to_string(degree));
+  if (degrees.size() > 10)
+    degrees = {fmt::format("{} ... {}", join({degrees.begin(), degrees.begin() + 8}, " "),
+                           degrees.back())};
+  return degrees.empty() ? "none" : join(degrees, " ");
 }
 
 }  // namespace
 
-void print_needs(Terminal& out, const Report& report) {
-  if (report.model) print_model(out, *report.model);
-  print_runtime(out, report);
-  if (report.memory) print_memory(out, *report.memory);
+std::vector<TextTable> needs_tables(const Report& report) {
+  std::vector<TextTable> tables;
+  if (report.model) tables = {model_table(*report.model), layer_table(*report.model)};
+  if (!report.runtime_name.empty()) {
+    tables.push_back(runtime_table(report));
+    if (!report.tensors.empty()) tables.push_back(tensor_table(report));
+  }
+  if (report.memory) tables.push_back(memory_table(*report.memory));
+  return tables;
+}
+
+TextTable matrix_table(const std::vector<Report>& reports) {
+  Rows rows;
+  for (const Report& report : reports) {
+    constexpr const char* answers[] = {"yes", "no", "?"};
+    rows.push_back({report.name, report.runtime_version,
+                    answers[static_cast<int>(report.verdict())], degrees_text(report),
+                    report.memory
+                        ? binary_size(report.memory->bytes_per_token) + ' ' + report.memory->dtype
+                        : "?",
+                    gist_of(report)});
+  }
+  return {.columns = {"runtime", "release", "fits", "tensor_parallel", "each token", ""},
+          .rows = rows,
+          .footnote = "Each runtime is at its defaults. Name one with --runtime for its findings."};
 }
 
 }  // namespace kvcontract

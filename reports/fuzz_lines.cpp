@@ -1,4 +1,4 @@
-#include "reports/text_fuzz.h"
+#include "reports/fuzz_lines.h"
 
 #include <fmt/core.h>
 
@@ -8,24 +8,24 @@
 
 namespace kvcontract {
 
-std::vector<std::pair<std::string, std::string>> fuzz_lines(const Report& report) {
+std::vector<Remark> fuzz_lines(const Report& report) {
   constexpr std::size_t most_columns = 86;
   const FuzzSummary& fuzz = *report.fuzz;
-  std::vector<std::pair<std::string, std::string>> lines;
+  std::vector<Remark> lines;
   if (fuzz.cases == 0) return lines;
   const auto add = [&](const char* heading, const std::vector<std::string>& items) {
     for (std::size_t index = 0; index < items.size(); ++index) {
-      if (index == 0 || lines.back().second.size() + items[index].size() + 2 > most_columns) {
-        lines.emplace_back(index == 0 ? heading : "", "");
+      if (index == 0 || lines.back().text.size() + items[index].size() + 2 > most_columns) {
+        lines.push_back({index == 0 ? heading : "", ""});
       } else {
-        lines.back().second += ' ';
+        lines.back().text += ' ';
       }
-      lines.back().second += items[index] + (index + 1 < items.size() ? "," : "");
+      lines.back().text += items[index] + (index + 1 < items.size() ? "," : "");
     }
   };
-  lines.emplace_back(
-      "tested", fmt::format("{} under the {} contract, for {:.1f} s with --seed {}", fuzz.kernel,
-                            report.runtime_name, fuzz.seconds, fuzz.seed));
+  lines.push_back(
+      {"tested", fmt::format("{} under the {} contract, for {:.1f} s with --seed {}", fuzz.kernel,
+                             report.runtime_name, fuzz.seconds, fuzz.seed)});
   // The smallest case says all that matters about a failure.
   if (report.count(Severity::error) > 0) return lines;
 
@@ -56,14 +56,6 @@ std::vector<std::pair<std::string, std::string>> fuzz_lines(const Report& report
   add("with", tried);
   add("without", untried);
   return lines;
-}
-
-std::string case_text(const Value& failing_case) {
-  std::vector<std::string> items;
-  for (const auto& [name, value] : failing_case.map()) {
-    if (name != "operation") items.push_back(name + ' ' + value.plain());
-  }
-  return join(items, ", ");
 }
 
 }  // namespace kvcontract
