@@ -1,12 +1,16 @@
 find_package(RapidJSON REQUIRED)
-find_package(yaml-cpp REQUIRED)
+find_library(YAML_CPP_LIBRARY yaml-cpp REQUIRED)
+
+kvcontract_embed(built_in_hub_reader.cpp built_in_hub_reader
+                 ${CMAKE_CURRENT_SOURCE_DIR}/hub_reader.py)
 
 kvcontract_layer(readers
-  SOURCES cursor.cpp dotted_keys.cpp formats.cpp gguf.cpp input.cpp irpa.cpp json.cpp lines.cpp
+  SOURCES built_in_hub_reader.cpp hub.cpp
+          cursor.cpp dotted_keys.cpp formats.cpp gguf.cpp input.cpp irpa.cpp json.cpp lines.cpp
           mlir.cpp mlir_syntax.cpp onnx.cpp part_name.cpp parts.cpp paths.cpp safetensors.cpp
           utf16.cpp words.cpp yaml.cpp
   USES core
-  LIBRARIES ${YAML_CPP_LIBRARIES}
+  LIBRARIES ${YAML_CPP_LIBRARY}
   TESTS formats_test.cpp gguf_test.cpp irpa_test.cpp json_test.cpp mlir_test.cpp onnx_test.cpp
         paths_test.cpp safetensors_test.cpp yaml_test.cpp
   TEST_LIBRARIES kvcontract_testing GTest::gmock)

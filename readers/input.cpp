@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "readers/hub.h"
 
 namespace kvcontract {
 namespace {
@@ -25,6 +26,11 @@ std::string path_identity(const std::string& path) {
   return error ? path : (folder / file.filename()).native();
 }
 
+bool is_missing(const std::string& path) {
+  std::error_code ignored;
+  return is_hub_path(path) ? hub_lacks(path) : !std::filesystem::exists(path, ignored);
+}
+
 struct Input::Descriptor {
   explicit Descriptor(int opened) : number(opened) {}
   Descriptor(const Descriptor&) = delete;
@@ -35,10 +41,15 @@ struct Input::Descriptor {
 };
 
 Input Input::open(const std::string& path) {
-  const int number = ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (number < 0) throw InputError({.file = path}, "cannot be opened: " + last_error());
   Input input;
   input.name_ = path;
+  if (is_hub_path(path)) {
+    input.on_hub_ = true;
+    input.size_ = hub_entry(path).bytes;
+    return input;
+  }
+  const int number = ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (number < 0) throw InputError({.file = path}, "cannot be opened: " + last_error());
   input.file_ = std::make_shared<Descriptor>(number);
   struct stat status {};
   if (::fstat(number, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -57,6 +68,7 @@ Input Input::in_memory(std::string name, std::string bytes) {
 }
 
 void Input::read(std::uint64_t offset, std::span<char> out) const {
+  if (on_hub_) return read_from_hub(name_, offset, out);
   if (!file_) {
     memory_.copy(out.data(), out.size(), offset);
     return;

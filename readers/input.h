@@ -13,11 +13,14 @@ namespace kvcontract {
 // since the name says which part of a model it is.
 std::string path_identity(const std::string& path);
 
+// Whether a file is known not to be there, on this machine or on the Hub.
+bool is_missing(const std::string& path);
+
 // Read-only bytes with a name. Files are read and never mapped, so one that shrinks is an error
 // and not a signal. Every failure is an InputError.
 class Input {
  public:
-  // Refuses anything but a regular file, without waiting on it.
+  // Refuses anything but a regular file, without waiting on it. The path may be on the Hub.
   static Input open(const std::string& path);
   static Input in_memory(std::string name, std::string bytes);
 
@@ -40,6 +43,7 @@ class Input {
   std::string name_;
   std::uint64_t size_ = 0;
   std::shared_ptr<Descriptor> file_;
+  bool on_hub_ = false;
   std::string memory_;
 };
 

@@ -21,9 +21,8 @@ std::vector<Value> numbered_parts(const Document& document) {
   if (!name || !(is_split_gguf || document.format == "safetensors")) return {};
 
   const auto exists = [&](std::int64_t number) {
-    std::error_code ignored;
-    return std::filesystem::exists(
-        std::filesystem::path(document.path).replace_filename(name->of_part(number)), ignored);
+    return !is_missing(
+        std::filesystem::path(document.path).replace_filename(name->of_part(number)));
   };
   // Some publishers count shards from 0, and end either at the total or just before it.
   const bool from_zero = !is_split_gguf && exists(0);
@@ -84,8 +83,7 @@ class PartGatherer {
       absorbed_.insert(given.mapped());
       return std::move(*given.mapped());
     }
-    std::error_code error;
-    if (refused_.contains(identity) || !std::filesystem::exists(path, error)) return {};
+    if (refused_.contains(identity) || is_missing(path)) return {};
     try {
       Document part = read_document(Input::open(path));
       part.named = false;

@@ -7,12 +7,31 @@
 #include <set>
 
 #include "readers/formats.h"
+#include "readers/hub.h"
 #include "readers/parts.h"
 
 namespace kvcontract {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A vocabulary, say, which is read whole and may be many times the size of all else.
+bool is_bulky_json(const HubEntry& entry) {
+  constexpr std::uint64_t bulky_bytes = 1 << 18;
+  const fs::path path(entry.path);
+  const std::string stem = path.stem();
+  return entry.bytes > bulky_bytes && path.extension().native().starts_with(".json") &&
+         !stem.ends_with("config") && !stem.ends_with("index");
+}
+
+bool is_folder_path(const std::string& path) {
+  std::error_code ignored;
+  try {
+    return is_hub_path(path) ? hub_entry(path).is_folder : fs::is_directory(path, ignored);
+  } catch (const InputError&) {
+    return false;  // opening it will say why
+  }
+}
 
 class PathReader {
  public:
@@ -32,6 +51,7 @@ class PathReader {
   }
 
   void read_folder(const fs::path& folder) {
+    if (is_hub_path(folder.native())) return read_hub_folder(folder);
     std::error_code error;
     std::vector<fs::path> entries;
     for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
@@ -61,6 +81,27 @@ class PathReader {
   Evidence evidence;
 
  private:
+  void read_hub_folder(const std::string& folder) {
+    std::vector<HubEntry> entries;
+    try {
+      entries = hub_entries(folder);
+    } catch (const InputError& error) {
+      evidence.unread.push_back(blocked_by(error));
+    }
+    std::ranges::sort(entries, {}, &HubEntry::path);
+    for (const HubEntry& entry : entries) {
+      if (fs::path(entry.path).filename().native().starts_with('.')) {
+        skip(entry.path, "hidden");
+      } else if (entry.is_folder) {
+        skip(entry.path, "a folder; only one level is read");
+      } else if (is_bulky_json(entry) && !seen_.contains(entry.path)) {
+        skip(entry.path, "large, and not a config; name it to have it fetched");
+      } else {
+        read_file(entry.path, false);
+      }
+    }
+  }
+
   void skip(const fs::path& path, const char* reason) {
     evidence.unread.push_back(
         {.kind = Unchecked::Kind::skipped, .subject = path, .reason = reason});
@@ -73,13 +114,12 @@ class PathReader {
 
 Evidence read_paths(const std::vector<std::string>& paths) {
   PathReader reader;
-  std::error_code ignored;
   // Named files go first, so that one that is also in a named folder counts as named.
   for (const std::string& path : paths) {
-    if (!fs::is_directory(path, ignored)) reader.read_file(path, true);
+    if (!is_folder_path(path)) reader.read_file(path, true);
   }
   for (const std::string& path : paths) {
-    if (fs::is_directory(path, ignored)) reader.read_folder(path);
+    if (is_folder_path(path)) reader.read_folder(path);
   }
   Evidence& evidence = reader.evidence;
   evidence.documents = gather_parts(std::move(evidence.documents), evidence.unread);

@@ -13,8 +13,8 @@ struct Evidence {
   std::vector<Unchecked> unread;  // every other file, with the reason
 };
 
-// Reads files, and folders one level deep. A split model becomes one document, and a file that is
-// reached twice is read once. Bad input is listed in the result and not thrown.
+// Reads files, and folders one level deep, here or on the Hub. A split model becomes one document,
+// and a file that is reached twice is read once. Bad input is listed in the result and not thrown.
 Evidence read_paths(const std::vector<std::string>& paths);
 
 }  // namespace kvcontract

@@ -1,0 +1,31 @@
+// Files on the Hugging Face Hub, named hf://ORG/MODEL[@REVISION][/PATH]. The Python package
+// huggingface_hub knows the user's token, mirror and proxy, so each thread asks a Python process of
+// its own, which runs hub_reader.py. Every failure is an InputError.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kvcontract {
+
+struct HubEntry {
+  std::string path;
+  bool is_folder = false;
+  std::uint64_t bytes = 0;
+};
+
+inline bool is_hub_path(std::string_view path) { return path.starts_with("hf://"); }
+
+// Only where the Hub answers that there is no such thing, and not where it cannot be asked.
+bool hub_lacks(const std::string& path);
+
+HubEntry hub_entry(const std::string& path);
+std::vector<HubEntry> hub_entries(const std::string& folder);
+
+// The range must lie within the file.
+void read_from_hub(const std::string& path, std::uint64_t offset, std::span<char> out);
+
+}  // namespace kvcontract
