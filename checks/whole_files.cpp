@@ -2,14 +2,27 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+#include <set>
+
 #include "core/text.h"
+#include "readers/input.h"
 
 namespace kvcontract {
 namespace {
 
 void report_missing_parts(const Document& document, bool headers_only, Report& report) {
+  if (document.other_parts.empty()) return;
+  // A part that could not be read or fetched may well be there, and stops a pass already.
+  std::set<std::string> refused;
+  for (const Unchecked& item : report.unchecked) {
+    if (item.kind == Unchecked::Kind::blocking) refused.insert(path_identity(item.subject));
+  }
+  const std::filesystem::path folder = std::filesystem::path(document.path).parent_path();
   std::vector<std::string> names;
-  for (const Value& part : document.other_parts) names.push_back(part.text());
+  for (const Value& part : document.other_parts) {
+    if (!refused.contains(path_identity(folder / part.text()))) names.push_back(part.text());
+  }
   if (names.empty()) return;
   const std::string message =
       fmt::format("{} missing: {}",
