@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "cli/output.h"
+#include "cli/usage.h"
 #include "core/text.h"
 #include "readers/words.h"
 
@@ -18,6 +19,27 @@ using Command = Exit (*)(const Arguments&, const Console&);
 
 void complain(const InputError& error, const Console& console) {
   console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what()) << '\n';
+}
+
+CommandUsage usage_of(const CLI::App& command) {
+  CommandUsage usage{command.get_name(), command.get_description(), {}, command.get_footer()};
+  for (const CLI::Option* option : command.get_options()) {
+    if (option == command.get_help_ptr()) continue;
+    OptionUsage& described = usage.options.emplace_back(
+        OptionUsage{.name = option->get_name(),
+                    .value = option->get_type_size() == 0 ? "" : option->get_type_name(),
+                    .about = option->get_description(),
+                    .required = option->get_required(),
+                    .repeats = option->get_expected_max() > 1});
+    const std::size_t brace = described.value.find(":{");  // as CLI::IsMember spells its choices
+    if (brace == std::string::npos) continue;
+    const std::string choices =
+        described.value.substr(brace + 2, described.value.size() - brace - 3);
+    for (const std::string_view choice : split(choices, ','))
+      described.choices.emplace_back(choice);
+    described.value.clear();
+  }
+  return usage;
 }
 
 class CommandLine {
@@ -81,6 +103,8 @@ class CommandLine {
     }
     return nullptr;
   }
+
+  const CLI::App& app() const { return app_; }
 
   Arguments arguments;
 
@@ -167,6 +191,16 @@ class CommandLine {
 };
 
 }  // namespace
+
+std::vector<CommandUsage> command_usages() {
+  const CommandLine bare(std::vector<std::string>{});
+  std::vector<CommandUsage> usages{usage_of(bare.app())};
+  for (const CLI::App* command : bare.app().get_subcommands({})) {
+    const std::vector<std::string> words{command->get_name()};
+    usages.push_back(usage_of(*CommandLine(words).app().get_subcommand(words[0])));
+  }
+  return usages;
+}
 
 Exit run_command_line(const std::vector<std::string>& words, const Console& console) {
   CommandLine line(words);

@@ -1,0 +1,56 @@
+# What `cmake --install` and a wheel hold. A wheel's files land in the same places under its
+# environment, and its command is the program itself, so no Python starts with it.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+if(SKBUILD)
+  set(bin ${SKBUILD_SCRIPTS_DIR})
+  set(include ${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_INCLUDEDIR})
+  set(share ${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_DATADIR})
+  set(man ${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_MANDIR})
+  set(licences ${SKBUILD_METADATA_DIR}/licenses)
+else()
+  set(bin ${CMAKE_INSTALL_BINDIR})
+  set(include ${CMAKE_INSTALL_INCLUDEDIR})
+  set(share ${CMAKE_INSTALL_DATADIR})
+  set(man ${CMAKE_INSTALL_MANDIR})
+  set(licences ${CMAKE_INSTALL_DOCDIR})
+  install(FILES LICENSE DESTINATION ${licences})
+endif()
+
+install(TARGETS kvcontract DESTINATION ${bin})
+install(DIRECTORY include/ DESTINATION ${include} OPTIONAL FILES_MATCHING PATTERN *.h)
+install(FILES docs/report.schema.json DESTINATION ${share}/kvcontract)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  set(manual ${PROJECT_BINARY_DIR}/manual)
+  install(FILES ${manual}/kvcontract.man DESTINATION ${man}/man1 RENAME kvcontract.1)
+  install(FILES ${manual}/kvcontract.bash DESTINATION ${share}/bash-completion/completions
+          RENAME kvcontract)
+  install(FILES ${manual}/kvcontract.zsh DESTINATION ${share}/zsh/site-functions RENAME _kvcontract)
+  install(FILES ${manual}/kvcontract.fish DESTINATION ${share}/fish/vendor_completions.d)
+endif()
+
+# install(EXPORT) would record the folders in which a wheel is staged.
+set(package ${PROJECT_BINARY_DIR}/package/kvcontract-config)
+configure_package_config_file(cmake/install_config.cmake.in ${package}.cmake
+  INSTALL_DESTINATION ${CMAKE_INSTALL_DATADIR}/cmake/kvcontract
+  PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_INCLUDEDIR)
+write_basic_package_version_file(${package}-version.cmake COMPATIBILITY SameMajorVersion
+                                 ARCH_INDEPENDENT)
+install(FILES ${package}.cmake ${package}-version.cmake DESTINATION ${share}/cmake/kvcontract)
+
+if(KVCONTRACT_STANDALONE)
+  foreach(library IN LISTS library_packages)
+    if(EXISTS /usr/share/doc/${library}/copyright)
+      file(REAL_PATH /usr/share/doc/${library}/copyright licence)
+      install(FILES ${licence} DESTINATION ${licences}/third-party RENAME ${library}.txt)
+    else()
+      message(WARNING "The licence of ${library} was not found; add it before you pass this on.")
+    endif()
+  endforeach()
+endif()
+
+if(KVCONTRACT_TESTS)
+  kvcontract_pytest(install cmake/install_test.py)
+endif()

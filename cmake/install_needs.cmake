@@ -1,0 +1,34 @@
+# Looks for all that the build needs at once, so that one message can say all that is missing.
+
+# Each library's Debian package, and a header of it. A wheel carries the licences of these.
+set(library_packages libcli11-dev libdlpack-dev libfmt-dev libhwy-dev libprotozero-dev
+                     librapidcheck-dev libre2-dev libtomlplusplus-dev libyaml-cpp-dev rapidjson-dev)
+set(library_headers CLI/App.hpp dlpack/dlpack.h fmt/core.h hwy/highway.h protozero/pbf_reader.hpp
+                    rapidcheck.h re2/re2.h toml++/toml.h yaml-cpp/yaml.h rapidjson/reader.h)
+
+set(missing_things "")
+set(missing_packages "")
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(any_compiler NAMES c++ g++ clang++ NO_CACHE)
+  if(NOT any_compiler)
+    list(APPEND missing_things "a C++20 compiler")
+    list(APPEND missing_packages g++)
+  endif()
+endif()
+foreach(package header IN ZIP_LISTS library_packages library_headers)
+  find_path(${package}_headers ${header} NO_CACHE)
+  if(NOT ${package}_headers)
+    list(APPEND missing_things <${header}>)
+    list(APPEND missing_packages ${package})
+  endif()
+endforeach()
+
+# A build of the readers and kernels alone needs only some of them.
+if(missing_packages AND KVCONTRACT_PROGRAM)
+  list(JOIN missing_things ", " missing_things)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR
+    "kvcontract cannot be built without ${missing_things}. On Debian or Ubuntu, run\n"
+    "  sudo apt-get install ${missing_packages}\n"
+    "Elsewhere, install the same libraries, and name their prefix in CMAKE_PREFIX_PATH.")
+endif()

@@ -1,0 +1,13 @@
+# kvcontract_pytest(NAME FILES...) makes the test `pytest.NAME`. In it, `import kvcontract` gives the
+# package in python/, which runs the program of this build.
+#
+# The system's Python comes first, as scripts/install-packages installs pytest and NumPy for it.
+find_program(KVCONTRACT_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+function(kvcontract_pytest name)
+  add_test(NAME pytest.${name}
+           COMMAND ${KVCONTRACT_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${ARGN}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_property(TEST pytest.${name} PROPERTY ENVIRONMENT
+               KVCONTRACT_PROGRAM=$<TARGET_FILE:kvcontract> PYTHONPATH=${PROJECT_SOURCE_DIR}/python)
+endfunction()

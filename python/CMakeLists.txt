@@ -1,0 +1,1 @@
+kvcontract_pytest(package commands_test.py hub_test.py)

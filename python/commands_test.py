@@ -1,0 +1,119 @@
+import dataclasses
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kvcontract
+
+FAULTY = ("model.json", "server.json", "model.mlir")
+SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())["$defs"]
+
+
+def test_a_pass_is_true_and_raises_nothing():
+    result = kvcontract.check(Path("model"), runtime="vllm")
+    assert result and result.raise_for_errors() is result
+    assert result.deployment.runtime.name == "vllm"
+
+
+def test_a_violation_raises_with_the_text_and_the_findings():
+    with pytest.raises(kvcontract.ViolationError, match="set attn_head_count to 8") as raised:
+        kvcontract.check(*FAULTY).raise_for_errors()
+    result = pickle.loads(pickle.dumps(raised.value)).result  # as from a pool of exporters
+    (error,) = result.errors
+    assert not result
+    assert (error.rule, error.causes[0].instead_of) == ("kv-head-count", "attention_head_count_kv")
+    assert (error.locations[0].file, error.locations[0].line) == ("server.json", 4)
+
+
+@pytest.mark.parametrize("paths", [["empty"], ["absent"], []])
+def test_checking_nothing_raises(here, paths):
+    (here / "empty").mkdir()
+    result = kvcontract.check(*paths)
+    assert not result and not result.errors
+    with pytest.raises(kvcontract.UncheckedError):
+        result.raise_for_errors()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"settings": {"tensor_parallel": 5}},
+        {"runtime_flags": "-tp 5"},
+        {"runtime_flags": ["--tensor-parallel-size", 5]},
+    ],
+)
+def test_a_deployment_is_stated_in_any_form(options):
+    assert kvcontract.check("model", runtime="vllm", **options).errors[0].rule == (
+        "heads-divide-ranks"
+    )
+
+
+def test_a_shape_is_sizes_or_text():
+    assert kvcontract.check("model", shapes={"key_cache": (64, 16, 6, 128)})
+    assert kvcontract.check("model", shapes={"key_cache": "64x16x24x128"}).verdict == "fail"
+
+
+def test_strict_fails_on_what_is_left_unchecked():
+    assert kvcontract.check("model", settings={"block_size": 16})
+    assert not kvcontract.check("model", settings={"block_size": 16}, strict=True)
+
+
+def test_a_path_is_never_taken_for_an_option(here):
+    (here / "model").rename("--strict é")
+    assert kvcontract.check("--strict é").deployment.model.architecture == "llama"
+
+
+def test_a_mistake_in_the_call_raises_at_once():
+    with pytest.raises(TypeError, match="`runtme`"):
+        kvcontract.check("model", runtme="vllm")
+    with pytest.raises(kvcontract.Error, match="must end in"):
+        kvcontract.check("model", output="report.docx")
+    with pytest.raises(kvcontract.Error, match=r"absent/report\.json"):
+        kvcontract.check("model", output="absent/report.json")
+
+
+def test_output_writes_the_document(here):
+    result = kvcontract.check("model", output=here / "report.json")
+    assert json.loads((here / "report.json").read_text()) == result.document
+
+
+def test_report_gives_the_layers_and_memory():
+    result = kvcontract.report("model", runtime="vllm")
+    assert result.deployment.model.layers == [kvcontract.Layer(6, 128, 128, None)] * 5
+    assert result.deployment.model.hparams["block_count"].origin.key == "num_hidden_layers"
+    assert result.deployment.memory.bytes_per_token == 5 * 2 * 6 * 128 * 2
+    assert result.deployment.tensors[0].formula.split()[-1] in str(result)
+
+
+def test_several_deployments_have_no_only_one():
+    result = kvcontract.report("model", runtime="all")
+    assert {"vllm", "sglang"} <= {item.runtime.name for item in result.deployments if item.runtime}
+    with pytest.raises(ValueError, match="use `deployments`"):
+        _ = result.deployment
+
+
+def test_explain_takes_a_text_a_file_or_an_exception(here):
+    text = "shape '[1, 11, 32, 128]' is invalid for input of size 11264"
+    (here / "error.log").write_text(text)
+    for log in (text, "noise\n" * 9999 + text, "error.log", here / "error.log", ValueError(text)):
+        result = kvcontract.explain(log, "model.json")
+        assert result.findings[0].causes[0].used == "attention_head_count"
+    assert kvcontract.explain("all is well").verdict == "unchecked"
+
+
+def test_the_module_runs_the_program():
+    words = [sys.executable, "-m", "kvcontract", "check", *FAULTY]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (1, kvcontract.check(*FAULTY).text)
+
+
+@pytest.mark.parametrize(
+    "name", ["layer", "model", "tensor", "memory", "cause", "finding", "unchecked", "deployment"]
+)
+def test_a_type_has_only_fields_of_the_schema(name):
+    fields = {field.name for field in dataclasses.fields(getattr(kvcontract, name.title()))}
+    assert fields <= {*SCHEMA[name]["properties"], "waiver"}

@@ -1,0 +1,47 @@
+"""Catches KV-cache shape faults in LLM serving.
+
+kvcontract.check("export/", runtime="vllm").raise_for_errors()
+kvcontract.fuzz(decode, cases=500).raise_for_errors()
+"""
+
+from kvcontract._commands import check, explain, fuzz, report
+from kvcontract._document import (
+    Cause,
+    Compared,
+    Deployment,
+    Finding,
+    FuzzSummary,
+    Layer,
+    Location,
+    Memory,
+    Model,
+    Runtime,
+    Stated,
+    Tensor,
+    Unchecked,
+)
+from kvcontract._result import Error, Result, UncheckedError, ViolationError
+
+__all__ = [
+    "Cause",
+    "Compared",
+    "Deployment",
+    "Error",
+    "Finding",
+    "FuzzSummary",
+    "Layer",
+    "Location",
+    "Memory",
+    "Model",
+    "Result",
+    "Runtime",
+    "Stated",
+    "Tensor",
+    "Unchecked",
+    "UncheckedError",
+    "ViolationError",
+    "check",
+    "explain",
+    "fuzz",
+    "report",
+]

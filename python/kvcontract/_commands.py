@@ -1,0 +1,108 @@
+"""The commands. docs/python.md describes the options that they share."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kvcontract._kernels import Kernel, module_that_holds, name_in_file
+from kvcontract._options import Options, PathLike, deployment_words, option, path_word
+from kvcontract._program import run
+from kvcontract._result import Error, Result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_IN_WORKER = "_KVCONTRACT_IN_WORKER"
+
+
+def check(*paths: PathLike, strict: bool = False, **options: Unpack[Options]) -> Result:
+    """Checks the deployment that the paths describe or, with none, those of kvcontract.toml.
+
+    The options are runtime, settings, shapes, runtime_flags, contracts, headers_only and output.
+    `strict` fails on warnings, and on anything left unchecked.
+    """
+    return run("check", [*(["--strict"] if strict else []), *deployment_words(paths, options)])
+
+
+def report(*paths: PathLike, **options: Unpack[Options]) -> Result:
+    """As `check`, but the text shows the model, every expected shape and memory too."""
+    return run("report", deployment_words(paths, options))
+
+
+def explain(log: PathLike | BaseException, *paths: PathLike, **options: Unpack[Options]) -> Result:
+    """Explains a shape error. `log` is an exception, the path of a log, or else a log's text."""
+    words = deployment_words(paths, options)
+    if isinstance(log, BaseException):
+        return run("explain", ["-", *words], log="".join(traceback.format_exception(log)))
+    # Path.is_file raises on a text that is too long for a name.
+    if isinstance(log, str) and not os.path.isfile(log):  # noqa: PTH113
+        return run("explain", ["-", *words], log=log)
+    return run("explain", [path_word(log), *words])
+
+
+def fuzz(
+    kernel: Kernel | str,
+    *paths: PathLike,
+    op: str | None = None,
+    precision: str | None = None,
+    with_features: str | Sequence[str] = (),
+    without_features: str | Sequence[str] = (),
+    seed: int | None = None,
+    time: float | None = None,
+    cases: int | None = None,
+    jobs: int | None = None,
+    replay: PathLike | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Tests a kernel on generated cases, in other processes of this interpreter.
+
+    `kernel` is a function of a case, or what `--kernel` takes, such as "file.py:function".
+    A failure is in the result, so follow the call with `.raise_for_errors()`.
+    """
+    if _IN_WORKER in os.environ:
+        raise Error(
+            "fuzz() is called when the kernel's file is imported; call it in a test, or under "
+            '`if __name__ == "__main__":`'
+        )
+    words = [
+        *option("--op", op),
+        *option("--precision", precision),
+        *option("--with", with_features),
+        *option("--without", without_features),
+        *option("--seed", seed),
+        *option("--time", time),
+        *option("--cases", cases),
+        *option("--jobs", jobs),
+        *option("--replay", replay),
+        *deployment_words(paths, options),
+    ]
+    if isinstance(kernel, str):
+        return _fuzz_named(kernel, words)
+    if not callable(kernel):
+        raise TypeError(f'the kernel is a function or "file.py:function", and not {kernel!r}')
+    name = name_in_file(kernel)
+    return _fuzz_named(name, words) if name else _fuzz_copy(kernel, words)
+
+
+def _fuzz_named(kernel: str, words: Sequence[str]) -> Result:
+    return run("fuzz", ["--kernel", kernel, *words], variables={_IN_WORKER: "1"})
+
+
+def _fuzz_copy(kernel: Kernel, words: Sequence[str]) -> Result:
+    text = module_that_holds(kernel)
+    file = Path(tempfile.mkdtemp(prefix="kvcontract-"), "copied_kernel.py")
+    replayable = False
+    try:
+        file.write_text(text)
+        result = _fuzz_named(f"{file}:kernel", words)
+        replayable = any(finding.replay for finding in result.findings)
+        return result
+    finally:
+        if not replayable:  # a failure's command names the file
+            shutil.rmtree(file.parent)
