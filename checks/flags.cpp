@@ -82,7 +82,13 @@ class FlagParser {
       Origin origin{.flag = *word, .key = word->substr(0, equals)};
       const bool value_follows = equals == std::string::npos && word + 1 != words.end() &&
                                  (!word[1].starts_with('-') || typed_word(word[1]).is_number());
-      if (flag == nullptr) {
+      const Flag* whole = flag == nullptr ? find(name.substr(0, name.find('.'))) : nullptr;
+      if (whole != nullptr && whole->takes == Flag::Takes::json && equals != std::string::npos) {
+        set_member(*whole, word->substr(equals + 1), origin);
+      } else if (whole != nullptr && whole->takes == Flag::Takes::json && value_follows) {
+        origin.flag += ' ' + *++word;
+        set_member(*whole, *word, origin);
+      } else if (flag == nullptr) {
         ignore(name, origin);
         if (value_follows && name.starts_with('-')) ++word;
       } else if (equals != std::string::npos) {
@@ -137,6 +143,16 @@ class FlagParser {
   void set(const Flag& flag, const Value& value) {
     Value& slot = values_[flag.name];
     slot = flag.takes == Flag::Takes::assignment ? merged(slot, value) : value;
+  }
+
+  // `--flag.a.b 8` adds {"a": {"b": 8}} to a flag that takes JSON.
+  void set_member(const Flag& flag, const std::string& text, Origin origin) {
+    const std::string path = origin.key.substr(origin.key.find('.') + 1);
+    const bool is_json = text.starts_with('{') || text.starts_with('[');
+    const Value member = is_json ? parse(flag, text, origin) : typed_word(text);
+    origin.key = flag.overrides_model ? "" : "--" + flag.name;
+    Value& slot = values_[flag.name];
+    slot = merged(slot, placed_at(nest_dotted_keys({{path, member}}, ""), origin));
   }
 
   void ignore(const std::string& name, const Origin& origin) {
