@@ -10,33 +10,20 @@ import ctypes
 import os
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import Mock
 
+from vllm_sweep import OFFLINE_AND_QUIET, Pages, Start
+
 # The wheel's extensions link to the driver, for which the CUDA Toolkit has a stub.
 DRIVER_STUB = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64/stubs/libcuda.so"
 HOPPER = (9, 0)
 
-Pages = dict[int, tuple[int, ...]]  # for each layer: heads, tokens, and the bytes of each
-
-
-@dataclass(frozen=True)
-class Start:
-    refusal: str = ""  # the traceback
-    pages: Pages = field(default_factory=dict)
-
 
 def pretend_hopper() -> None:
-    os.environ.update(
-        HF_HUB_OFFLINE="1",
-        VLLM_NO_USAGE_STATS="1",
-        VLLM_HOST_IP="127.0.0.1",
-        VLLM_LOGGING_LEVEL="CRITICAL",
-        TRANSFORMERS_VERBOSITY="error",
-    )
+    os.environ.update(OFFLINE_AND_QUIET)
     ctypes.CDLL(str(DRIVER_STUB), ctypes.RTLD_GLOBAL)
     import torch
 
@@ -96,7 +83,8 @@ class Host:
 
         self.parser = EngineArgs.add_cli_args(FlexibleArgumentParser(exit_on_error=False))
 
-    def start(self, model: Path, flags: Sequence[str], stages: int) -> Start:
+    def start(self, model: Path, flags: Sequence[str]) -> Start:
+        stages = next((int(f.split("=")[1]) for f in flags if f.startswith("--pipeline")), 1)
         try:
             built = [self.build(model, flags, stage) for stage in range(stages)]
         except (AssertionError, ValueError) as error:  # any other is a fault of the stand-ins

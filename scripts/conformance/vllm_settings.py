@@ -9,21 +9,16 @@ It needs the CUDA Toolkit, and no GPU.
 
 from __future__ import annotations
 
-import argparse
-import json
 import random
 import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
 
-from harness import Json, Outcome, kvcontract, run_inside
-from vllm_host import Host, Pages, Start
+from harness import Json, run_inside
+from vllm_host import Host
+from vllm_sweep import FlagChoices, choose_flags, parse_seeds, sweep
 
 RELEASE = "0.35.0"
 HEAD_BACK_ENDS = ["FLASH_ATTN", "FLASHINFER", "TRITON_ATTN", "FLEX_ATTENTION"]
 LATENT_BACK_ENDS = ["FLASH_ATTN_MLA", "FLASHMLA", "TRITON_MLA"]  # those that Hopper runs
-ITEM_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
 FP8_BLOCKS = {
     "quant_method": "fp8",
     "activation_scheme": "dynamic",
@@ -71,7 +66,7 @@ def generate_model(chance: random.Random) -> Json:
 
 def generate_flags(chance: random.Random, model: Json) -> list[str]:
     back_ends = LATENT_BACK_ENDS if "kv_lora_rank" in model else HEAD_BACK_ENDS
-    choices: list[tuple[float, str, list[object]]] = [
+    choices: FlagChoices = [
         (0.8, "--tensor-parallel-size", [2, 2, 3, 4, 4, 6, 8, 12]),
         (0.2, "--pipeline-parallel-size", [2, 3]),
         (0.3, "--block-size", [8, 16, 32, 48, 64, 128]),
@@ -80,74 +75,21 @@ def generate_flags(chance: random.Random, model: Json) -> list[str]:
         (0.2, "--max-model-len", [128, 256, 512, "1k"]),
         (0.1, "--dtype", ["float16", "float32"]),
     ]
-    flags = [
-        f"{flag}={chance.choice(values)}" for p, flag, values in choices if chance.random() < p
-    ]
+    flags = choose_flags(chance, choices)
     if chance.random() < (0.3 if "moe_intermediate_size" in model else 0.03):
         flags.append("--enable-expert-parallel")
     return flags
 
 
-def stage_count(flags: list[str]) -> int:
-    return next((int(flag.split("=")[1]) for flag in flags if flag.startswith("--pipeline")), 1)
-
-
-def predicted_pages(report: Json) -> Pages:
-    return {
-        layer: (*tensor["shape"][1:3], tensor["shape"][3] * ITEM_BYTES.get(tensor["dtype"], 1))
-        for tensor in report["tensors"]
-        if tensor["name"] == "cache"
-        for layer in tensor["layers"]
-    }
-
-
-def judge(outcome: Outcome, start: Start) -> str:
-    """The kind of agreement, or of disagreement in capitals."""
-    if outcome.report["verdict"] == "unchecked":
-        return "NOT CHECKED"
-    if outcome.errors:
-        if not start.refusal:
-            return "FAILED, BUT STARTS"
-        notes = [note for error in outcome.errors for note in error.get("notes", [])]
-        words = [note.removeprefix("vllm says: ") for note in notes if note.startswith("vllm says")]
-        return "both refuse" + (
-            ", in the same words" if any(w in start.refusal for w in words) else ""
-        )
-    if start.refusal:
-        return "PASSED, BUT REFUSED"
-    predicted = predicted_pages(outcome.report)
-    return "both start, with the same pages" if predicted == start.pages else "OTHER PAGES"
-
-
-def sweep(host: Host, seeds: range) -> bool:
-    counts: Counter[str] = Counter()
-    for seed in seeds:
-        chance = random.Random(seed)
-        model = generate_model(chance)
-        flags = generate_flags(chance, model)
-        with tempfile.TemporaryDirectory() as name:
-            config = Path(name) / "config.json"
-            config.write_text(json.dumps(model))
-            outcome = kvcontract("report", config, "--runtime", f"vllm@{RELEASE}", "--", *flags)
-            start = host.start(config.parent, flags, stage_count(flags))
-        result = judge(outcome, start)
-        counts[result] += 1
-        if result.isupper():
-            print(f"{result}: seed {seed}, {' '.join(flags)}\n  {json.dumps(model)}")
-            print(f"  {start.refusal[-400:] or start.pages}")
-            print(*(f"  {error['message']}\n" for error in outcome.errors), end="", flush=True)
-    for result, count in counts.most_common():
-        print(f"{count:5} {result}")
-    return not any(result.isupper() for result in counts)
+def generate(chance: random.Random) -> tuple[Json, list[str]]:
+    model = generate_model(chance)
+    return model, generate_flags(chance, model)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0, help="the first case's")
-    options = parser.parse_args()
+    seeds = parse_seeds(__doc__)
     run_inside("vllm", [f"vllm=={RELEASE}"])
-    return 0 if sweep(Host(), range(options.seed, options.seed + options.cases)) else 1
+    return 0 if sweep(seeds, generate, ["--runtime", f"vllm@{RELEASE}"], Host().start) else 1
 
 
 if __name__ == "__main__":
