@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "contracts/limits.h"
 #include "contracts/names.h"
 #include "contracts/table.h"
 #include "contracts/tokens.h"
@@ -194,6 +195,12 @@ Contract read_common(const Table& table, const std::vector<std::string>& other_k
   table.allow(other_keys + std::vector<std::string>{"about", "extends", "define", "indices", "axes",
                                                     "rules", "files", "layer_prefixes", "weights",
                                                     "outer_weights", "packings"});
+  for (const char* key :
+       {"rules", "tensors", "operands", "operations", "quantities", "weights", "flags"}) {
+    if (table[key].is(Value::Type::map) && table[key].map().size() > limits::entries) {
+      refuse_at(table[key], fmt::format("there may be at most {} {}", limits::entries, key));
+    }
+  }
   Contract contract{.about = table.text("about"),
                     .layer_prefixes = table.texts("layer_prefixes"),
                     .layer_weights = read_tensors(table, "weights"),

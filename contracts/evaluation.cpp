@@ -1,9 +1,14 @@
 #include "contracts/evaluation.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cassert>
 
 #include "contracts/functions.h"
+#include "contracts/limits.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace kvcontract {
 namespace {
@@ -120,6 +125,16 @@ std::optional<Value> Evaluation::use_index(std::string_view name) {
     const Value range = (*ranges_)(name);
     const bool has_values = range.is(Value::Type::list) && !range.list().empty();
     choices_.push_back({std::string(name), has_values ? range : Value::List{Value::unknown()}});
+    std::size_t case_count = 1;
+    for (const Choice& choice : choices_) case_count *= choice.range.list().size();
+    if (case_count > limits::index_cases) {
+      std::vector<std::string> counts;
+      for (const Choice& choice : choices_)
+        counts.push_back(fmt::format("{} of `{}`", choice.range.list().size(), choice.index));
+      throw InputError(
+          {.rule = "the contract's indices"},
+          fmt::format("{} make more than {} cases", listed(counts), limits::index_cases));
+    }
   }
   trace_->add_index(name);
   return *current_index(name);

@@ -7,14 +7,13 @@
 #include <utility>
 
 #include "contracts/functions.h"
+#include "contracts/limits.h"
 #include "contracts/tokens.h"
 #include "core/error.h"
 #include "core/text.h"
 
 namespace kvcontract {
 namespace {
-
-constexpr int most_nesting = 48;
 
 // Recursive descent, from the loosest binding to the tightest.
 class ExpressionParser {
@@ -24,7 +23,7 @@ class ExpressionParser {
   Tokens& tokens() { return tokens_; }
 
   Expression expression() {
-    if (++nesting_ > most_nesting) tokens_.fail("this is nested too deeply");
+    if (++nesting_ > limits::expression_nesting) tokens_.fail("this is nested too deeply");
     const std::size_t start = tokens_.next_byte();
     Expression result = disjunction();
     if (tokens_.take_if("if")) {

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "contracts/limits.h"
 #include "core/checked.h"
 #include "core/dtype.h"
 #include "core/text.h"
@@ -17,8 +18,6 @@ namespace {
 
 using Arguments = std::span<const Value>;
 using Type = Value::Type;
-
-constexpr std::int64_t most_items = 1 << 16;  // in a list or string that an expression makes
 
 [[noreturn]] void misuse(const Value& value, std::string_view wanted) {
   throw Misuse{value, fmt::format("is {}, but must be {}", describe(value.type()), wanted)};
@@ -58,7 +57,8 @@ std::int64_t fitted(std::optional<std::int64_t> result) {
 }
 
 void require_short(std::int64_t length) {
-  if (length > most_items) throw Misuse{{}, fmt::format("has more than {} items", most_items)};
+  if (length > limits::made_items)
+    throw Misuse{{}, fmt::format("has more than {} items", limits::made_items)};
 }
 
 bool both(Arguments a, Type type) { return a[0].is(type) && a[1].is(type); }

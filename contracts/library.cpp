@@ -7,6 +7,7 @@
 #include <set>
 
 #include "contracts/contract_reader.h"
+#include "contracts/limits.h"
 #include "contracts/table.h"
 #include "core/embedded.h"
 #include "core/error.h"
@@ -21,8 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int most_bases = 16;
-constexpr std::uint64_t most_read_bytes = 2 << 20;  // enough for parse_toml to refuse
 const std::string root_runtime = "base";
 
 bool mentions(std::string_view text, const std::string& part) {
@@ -71,7 +70,7 @@ const Value& Library::Source::parsed() {
 Library::Library(const std::vector<std::string>& folders) {
   for (const std::string& folder : folders) {
     for (const std::string& path : toml_files_under(folder)) {
-      add_users(path, Input::open(path).read_up_to(0, most_read_bytes));
+      add_users(path, Input::open(path).read_up_to(0, limits::toml_bytes + 1));
     }
   }
   finish();
@@ -120,7 +119,15 @@ void Library::check_families(Source& source) {
   const Table file(source.parsed());
   file.allow(allowed);
   for (const Dialect& dialect : dialects_) {
-    for (const auto& [name, table] : file.members(dialect.name)) family(dialect.name, name);
+    const auto families = file.members(dialect.name);
+    if (families.size() > limits::families) {
+      refuse_at(families[limits::families].second,
+                fmt::format("a file may hold at most {} families", limits::families));
+    }
+    for (const auto& [name, table] : families) {
+      family(dialect.name, name);
+      families_.clear();  // each holds a copy of all that it inherits
+    }
   }
 }
 
@@ -148,7 +155,8 @@ std::optional<Library::FamilyPlace> Library::find_family(const std::string& dial
   return std::nullopt;
 }
 
-Value Library::family_table(const std::string& dialect, const FamilyPlace& place, int depth) {
+Value Library::family_table(const std::string& dialect, const FamilyPlace& place, int depth,
+                            int& base_count) {
   const Value own = sources_[place.source].parsed()[dialect][place.name];
   Value table;
   for (const Value& base : Table(own).items("extends", Value::Type::text)) {
@@ -161,8 +169,12 @@ Value Library::family_table(const std::string& dialect, const FamilyPlace& place
       refuse_at(base, fmt::format("there is no {} family `{}`{}", its_dialect, name,
                                   did_you_mean(name, family_names(its_dialect))));
     }
-    if (depth == most_bases) refuse_at(base, "these families extend each other in a circle");
-    table = merged(table, family_table(its_dialect, *found, depth + 1));
+    if (depth == limits::base_depth)
+      refuse_at(base, "these families extend each other in a circle");
+    if (++base_count > limits::bases) {
+      refuse_at(base, fmt::format("a family may extend at most {} others in all", limits::bases));
+    }
+    table = merged(table, family_table(its_dialect, *found, depth + 1, base_count));
   }
   return merged(table, own);
 }
@@ -172,7 +184,9 @@ const Contract* Library::family(const std::string& dialect, const std::string& n
   if (const auto known = families_.find(key); known != families_.end()) return &known->second;
   const auto place = find_family(dialect, name, 0);
   if (!place) return nullptr;
-  return &families_.emplace(key, read_family(name, family_table(dialect, *place, 0))).first->second;
+  int base_count = 0;
+  const Value table = family_table(dialect, *place, 0, base_count);
+  return &families_.emplace(key, read_family(name, table)).first->second;
 }
 
 std::string_view Library::family_source_text(const std::string& dialect, const std::string& name) {
@@ -202,7 +216,7 @@ const Runtime* Library::find_runtime(const std::string& name, std::size_t first_
 
     const Table table(source.parsed());
     const std::string base_name = table.has("extends") ? table.text("extends") : root_runtime;
-    if (depth == most_bases)
+    if (depth == limits::base_depth)
       refuse_at(table["extends"], "these runtimes extend each other in a circle");
     const Runtime* base = find_runtime(base_name, base_name == name ? index + 1 : 0, depth + 1);
     if (base == nullptr && table.has("extends")) {

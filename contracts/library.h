@@ -57,7 +57,8 @@ class Library {
   void check_families(Source& source);
   std::optional<FamilyPlace> find_family(const std::string& dialect, const std::string& name,
                                          std::size_t first_source);
-  Value family_table(const std::string& dialect, const FamilyPlace& place, int depth);
+  Value family_table(const std::string& dialect, const FamilyPlace& place, int depth,
+                     int& base_count);
   const Runtime* find_runtime(const std::string& name, std::size_t first_source, int depth);
 
   std::deque<std::string> users_texts_;

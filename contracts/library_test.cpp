@@ -1,5 +1,6 @@
 #include "contracts/library.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "contracts/scope.h"
@@ -56,6 +57,50 @@ TEST(Library, MistakesHaveALineAndColumn) {
   EXPECT_EQ(mistake_in("format = 1\n[transformers.x]\nblock_count = 'n_layer_count'"),
             "my.toml:3:16: nothing defines `n_layer_count`; a key of the file is written "
             "`.n_layer_count`");
+}
+
+// `count` lines, in which `{0}` is the line's number and `{1}` the next.
+std::string numbered_lines(int count, std::string_view line) {
+  std::string text;
+  for (int number = 0; number < count; ++number)
+    text += fmt::format(fmt::runtime(line), number, number + 1) + '\n';
+  return text;
+}
+
+TEST(Library, RefusesContractsThatBlowUp) {
+  const std::string head = "format = 1\nname = 'my'\n[define]\n";
+  const std::pair<std::string, const char*> examples[] = {
+      {head + "a = 'a0 == a0'\na60 = 1\n" + numbered_lines(60, "a{0} = '[a{1}, a{1}]'"),
+       "holds more than 1048576 values"},
+      {head + "a = 'a0'\na120 = 1\n" + numbered_lines(120, "a{0} = '[a{1}]'"), "or 96 levels"},
+      {head + "a = 'a0'\na500 = 1\n" + numbered_lines(500, "a{0} = 'a{1}'"), "definitions deep"},
+      {head + "a = 'sum(len(range(60000)) for x in range(60000))'", "too much work"},
+      {"format = 1\n[transformers]\nf12 = {}\n" +
+           numbered_lines(12, "f{0}.extends = ['f{1}', 'f{1}', 'f{1}', 'f{1}', 'f{1}']"),
+       "at most 64 others"},
+      {"format = 1\n" + numbered_lines(1025, "[transformers.f{0}]"), "at most 1024 families"},
+      {"format = 1\nname = 'my'\nreleases = [\n" + numbered_lines(129, "'{0}',") + "]",
+       "at most 128 releases"},
+      {head + "[rules]\n" + numbered_lines(513, "r{0}.require = true"), "at most 512 rules"},
+      {head + std::string(1 << 20, '\n'), "longer than 1048576 bytes"}};
+  for (const auto& [text, cause] : examples) {
+    const std::string mistake = mistake_in(text);
+    EXPECT_NE(mistake.find(cause), std::string::npos) << cause << ", not " << mistake;
+  }
+}
+
+TEST(Library, RefusesTooManyCasesAtTheFirst) {
+  Library library("my.toml",
+                  "format = 1\nname = 'my'\nindices = {i = 'range(600)', j = 'range(600)'}");
+  Evaluation evaluation;
+  Scope scope(evaluation, library.runtime("my")->contract(""));
+  int visited = 0;
+  const auto visit = [&] {
+    scope.evaluate(parse_expression("i + j"));
+    ++visited;
+  };
+  EXPECT_THROW(scope.for_each_case(visit), InputError);
+  EXPECT_EQ(visited, 0);
 }
 
 TEST(Library, VersionsReplaceAndRemoveById) {

@@ -72,10 +72,12 @@ class NameChecker {
   // The runtime's message may print the shapes of the operation's tensors.
   void check(const CacheOperation& operation) {
     check(operation.when);
-    NameChecker with_tensors = *this;
-    for (const OperationTarget& target : operation.targets)
-      with_tensors.known_.insert(target.tensor);
-    with_tensors.check(operation.advice);
+    std::vector<std::string> added;
+    for (const OperationTarget& target : operation.targets) {
+      if (known_.insert(target.tensor).second) added.push_back(target.tensor);
+    }
+    check(operation.advice);
+    for (const std::string& tensor : added) known_.erase(tensor);
   }
 
   void check(const Rule& rule) {

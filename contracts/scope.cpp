@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "contracts/functions.h"
+#include "contracts/limits.h"
 #include "core/error.h"
 #include "core/quantity.h"
 #include "core/text.h"
@@ -12,7 +13,31 @@
 namespace kvcontract {
 namespace {
 
-constexpr int most_depth = 400;
+// Past this the memos start afresh, so that memory does not grow with the number of cases.
+constexpr std::int64_t most_memo_values = 1 << 21;
+constexpr std::int64_t memo_overhead_values = 8;
+
+// Adds the values within `value`, or returns false at a limit. Lists share their items, so 60 short
+// definitions can hold 2^60 values.
+bool count_values(const Value& value, std::int64_t& count, int depth = 0) {
+  count += 1 + (value.is(Value::Type::text) ? std::ssize(value.text()) / 16 : 0);
+  if (count > limits::made_values || depth > limits::made_nesting) return false;
+  const auto add_item = [&](const Value& item) { return count_values(item, count, depth + 1); };
+  if (value.is(Value::Type::list)) return std::ranges::all_of(value.list(), add_item);
+  return !value.is(Value::Type::map) ||
+         std::ranges::all_of(value.map(), add_item, &Value::Map::value_type::second);
+}
+
+// Whether the function takes no longer for a large argument.
+bool only_glances_at(const Function& function, const Value& argument) {
+  const std::string_view name = function.name;
+  return name == "len" || name == "first" || name == "has" || name == "type" || name == "not" ||
+         (name == "in" && argument.is(Value::Type::map));
+}
+
+bool may_be_large(const Value& value) {
+  return value.is(Value::Type::list) || value.is(Value::Type::map) || value.is(Value::Type::text);
+}
 
 const Value* find_local(const Local* locals, std::string_view name) {
   while (locals != nullptr && locals->name != name) locals = locals->outer;
@@ -52,6 +77,12 @@ Value Scope::get(std::string_view name) {
   }
   Result result = compute_traced(name);
   evaluation_.trace().add(result.trace);
+  std::int64_t size = memo_overhead_values + 2 * std::ssize(result.trace.keys);
+  if (result.value.origin() == nullptr) count_values(result.value, size);
+  if ((memo_values_ += size) > most_memo_values) {
+    memos_.clear();
+    memo_values_ = size;
+  }
   std::vector<Memo>& memos = memos_[std::string(name)];
   auto memo = std::find_if(memos.begin(), memos.end(), [&](const Memo& other) {
     return other.indices == result.trace.indices;
@@ -119,6 +150,7 @@ void Scope::assume(const std::string& name, const Value& value) {
   assumed_.erase(name);
   if (!value.is(Value::Type::absent)) assumed_.emplace(name, value);
   memos_.clear();
+  memo_values_ = 0;
 }
 
 Scope::Supposing::Supposing(Scope& scope, std::string name, const Value& value)
@@ -158,12 +190,32 @@ std::string Scope::render(const Template& text) {
   return result;
 }
 
-Value Scope::evaluate(const Expression& expression, const Local* locals) {
-  ++depth_;
-  const Finally done([&] { --depth_; });
-  if (!evaluation_.spend(1) || depth_ > most_depth) {
+void Scope::spend(std::int64_t steps, const Expression& expression) {
+  steps_ += steps;
+  if (!evaluation_.spend(steps) || steps_ > limits::expression_steps) {
     throw InputError(expression.origin(), "this takes too much work to evaluate");
   }
+}
+
+Value Scope::walked(Value value, const Expression& expression) {
+  std::int64_t count = 0;
+  if (!count_values(value, count)) {
+    throw InputError(expression.origin(), fmt::format("this holds more than {} values or {} levels",
+                                                      limits::made_values, limits::made_nesting));
+  }
+  spend(count / 8, expression);  // to look at a value costs less than to work one out
+  return value;
+}
+
+Value Scope::evaluate(const Expression& expression, const Local* locals) {
+  if (depth_++ == 0) steps_ = 0;
+  const Finally done([&] { --depth_; });
+  if (depth_ > limits::evaluation_depth) {
+    throw InputError(expression.origin(),
+                     fmt::format("this is more than {} operators and definitions deep",
+                                 limits::evaluation_depth));
+  }
+  spend(1, expression);
   const std::vector<Expression>& operands = expression.operands;
   switch (expression.kind) {
     using enum Expression::Kind;
@@ -179,24 +231,24 @@ Value Scope::evaluate(const Expression& expression, const Local* locals) {
     }
     case member: {
       const Value container = evaluate(operands[0], locals);
-      return evaluation_.read(container, evaluate(operands[1], locals));
+      return evaluation_.read(container, walked(evaluate(operands[1], locals), expression));
     }
     case Expression::Kind::call:
       return this->call(expression, locals);
     case list: {
       Value::List items;
       for (const Expression& item : operands) items.push_back(evaluate(item, locals));
-      return items;
+      return walked(std::move(items), expression);
     }
     case map: {
       Value::Map members;
       for (std::size_t at = 0; at < operands.size(); at += 2) {
         members[operands[at].value.text()] = evaluate(operands[at + 1], locals);
       }
-      return members;
+      return walked(std::move(members), expression);
     }
     case comprehension:
-      return comprehend(expression, locals);
+      return walked(comprehend(expression, locals), expression);
     case conditional: {
       const auto truth = truth_of(evaluate(operands[1], locals));
       return truth ? evaluate(operands[*truth ? 0 : 2], locals) : Value::unknown();
@@ -224,12 +276,13 @@ Value Scope::call(const Expression& expression, const Local* locals) {
   for (const Expression& operand : expression.operands) {
     const Value& argument = arguments.emplace_back(evaluate(operand, locals));
     complete = complete && argument.is_known() && !argument.is_nothing();
-    if (argument.is(Value::Type::list)) evaluation_.spend(std::ssize(argument.list()));
+    if (may_be_large(argument) && !only_glances_at(*expression.function, argument))
+      walked(argument, expression);
   }
   if (!complete && !expression.function->takes_anything) return Value::unknown();
   try {
     Value result = expression.function->apply(arguments);
-    if (result.is(Value::Type::list)) evaluation_.spend(std::ssize(result.list()));
+    if (result.is(Value::Type::list)) spend(std::ssize(result.list()), expression);
     return result;
   } catch (const Misuse& misuse) {
     const Origin* origin = misuse.culprit.origin();

@@ -82,6 +82,9 @@ class Scope {
   Result compute_traced(std::string_view name);
   std::optional<std::vector<std::int64_t>> values_of(const std::vector<std::string>& indices) const;
   Value index(std::string_view name);
+  void spend(std::int64_t steps, const Expression& expression);
+  // Pays for looking at all of `value`, which it returns.
+  Value walked(Value value, const Expression& expression);
   Value call(const Expression& expression, const Local* locals);
   Value comprehend(const Expression& expression, const Local* locals);
   Value logical(const Expression& expression, const Local* locals);
@@ -93,6 +96,8 @@ class Scope {
   // With how many indices were bound: under another binding, a name is not its own definition.
   std::vector<std::pair<std::string, std::size_t>> computing_;
   int depth_ = 0;
+  std::int64_t steps_ = 0;  // since the depth was 0
+  std::int64_t memo_values_ = 0;
 };
 
 }  // namespace kvcontract

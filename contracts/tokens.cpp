@@ -6,13 +6,11 @@
 #include <cctype>
 
 #include "contracts/expression.h"
+#include "contracts/limits.h"
 #include "core/error.h"
 
 namespace kvcontract {
 namespace {
-
-// It bounds the depth of an expression too, and so the stack that evaluating it takes.
-constexpr std::size_t most_string_bytes = 4096;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_name_part(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
@@ -21,8 +19,9 @@ bool is_name_part(char c) { return std::isalnum(static_cast<unsigned char>(c)) !
 
 Tokens::Tokens(Value source, std::size_t first_byte)
     : source_(std::move(source)), end_byte_(first_byte) {
-  if (source_.text().size() > most_string_bytes) {
-    fail(fmt::format("this is longer than {} bytes; give its parts names", most_string_bytes));
+  if (source_.text().size() > limits::expression_bytes) {
+    fail(fmt::format("this is longer than {} bytes; give its parts names",
+                     limits::expression_bytes));
   }
   scan();
 }

@@ -7,6 +7,7 @@
 #define TOML_MAX_NESTED_VALUES 32
 #include <toml++/toml.h>
 
+#include "contracts/limits.h"
 #include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -15,9 +16,6 @@ namespace kvcontract {
 namespace {
 
 constexpr std::int64_t toml_format = 1;
-constexpr std::size_t most_toml_bytes = 1 << 20;
-// toml++ recurses once for each dot of a key, and columns cost the length of their line.
-constexpr std::size_t most_toml_line_bytes = 4096;
 
 class TomlConverter {
  public:
@@ -25,9 +23,9 @@ class TomlConverter {
     for (std::string_view line : split(text, '\n')) {
       if (line.ends_with('\r')) line.remove_suffix(1);
       lines_.push_back(std::make_shared<const std::string>(line));
-      if (line.size() > most_toml_line_bytes) {
+      if (line.size() > limits::toml_line_bytes) {
         throw InputError({.file = file_, .span = TextSpan{lines_.back(), std::ssize(lines_), 0, 1}},
-                         fmt::format("this line is longer than {} bytes", most_toml_line_bytes));
+                         fmt::format("this line is longer than {} bytes", limits::toml_line_bytes));
       }
     }
   }
@@ -85,8 +83,8 @@ class TomlConverter {
 }  // namespace
 
 Value parse_toml(std::string_view text, const std::string& file) {
-  if (text.size() > most_toml_bytes) {
-    throw InputError({.file = file}, fmt::format("is longer than {} bytes", most_toml_bytes));
+  if (text.size() > limits::toml_bytes) {
+    throw InputError({.file = file}, fmt::format("is longer than {} bytes", limits::toml_bytes));
   }
   if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
   const TomlConverter converter(text, file);
