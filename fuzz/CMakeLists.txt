@@ -1,3 +1,12 @@
+# The targets that need the whole program are slow to build with the sanitizers, so an ordinary
+# build replays their corpora too.
+if(KVCONTRACT_PROGRAM)
+  kvcontract_layer(fuzz SOURCES typed_text.cpp USES checks properties TESTS typed_text_test.cpp)
+endif()
+if(NOT KVCONTRACT_LIBFUZZER)
+  return()
+endif()
+
 # kvcontract_fuzzer(NAME SOURCES ... LIBRARIES ...)
 #
 # Makes the libFuzzer program `NAME_fuzzer`, and a test that replays the inputs in corpus/NAME.
@@ -10,10 +19,22 @@ function(kvcontract_fuzzer name)
            COMMAND ${name}_fuzzer -runs=0 ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
 endfunction()
 
-kvcontract_layer(fuzz SOURCES reader.cpp USES readers)
+add_library(kvcontract_reader_fuzzer STATIC reader.cpp)
+target_include_directories(kvcontract_reader_fuzzer PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(kvcontract_reader_fuzzer PUBLIC kvcontract_readers)
 foreach(format any_format gguf irpa json mlir onnx safetensors yaml)
-  kvcontract_fuzzer(${format} SOURCES reader_entry.cpp LIBRARIES kvcontract_fuzz)
+  kvcontract_fuzzer(${format} SOURCES reader_entry.cpp LIBRARIES kvcontract_reader_fuzzer)
   target_compile_definitions(${format}_fuzzer PRIVATE KVCONTRACT_FORMAT="${format}")
 endforeach()
+
+if(KVCONTRACT_PROGRAM)
+  foreach(text contract log request)
+    kvcontract_fuzzer(${text} SOURCES typed_text_entry.cpp LIBRARIES kvcontract_fuzz)
+    target_compile_definitions(${text}_fuzzer PRIVATE KVCONTRACT_TARGET=fuzz_${text})
+  endforeach()
+  # properties/ is built without coverage, which its one parser needs here.
+  target_sources(request_fuzzer PRIVATE ../properties/replay.cpp)
+  target_link_libraries(request_fuzzer PRIVATE fmt::fmt)
+endif()
 
 include(kernel_fuzzers.cmake)

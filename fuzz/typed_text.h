@@ -1,0 +1,19 @@
+// Fuzz targets for the text that people write or paste. Each aborts unless its input ends in a
+// result or an InputError, and returns false if it was refused.
+#pragma once
+
+#include <string_view>
+
+namespace kvcontract {
+
+// A contract file, which is then checked against a small deployment. Text that does not start with
+// `format` is one expression, message or axis string.
+bool fuzz_contract(std::string_view text);
+
+// A log, for `explain`.
+bool fuzz_log(std::string_view text);
+
+// What says what to run: a replay file, or the words of a command line, one to a line.
+bool fuzz_request(std::string_view text);
+
+}  // namespace kvcontract
