@@ -167,7 +167,8 @@ class CommandLine {
         return "must be from " + Value(least).plain() + " to " + Value(most).plain();
       };
     };
-    add("--kernel", fuzz.kernel, "NAME", "reference (the default), simd or cuda");
+    add("--kernel", fuzz.kernel, "NAME",
+        "file.py:function, lib.so:symbol, reference (the default), simd or cuda");
     add("--op", fuzz.operation, "NAME",
         "decode, prefill, mixed, append, copy, roll, resize or merge");
     add("--precision", fuzz.precision, "DTYPE", "Declare coarser arithmetic: tf32, f16 or bf16");
@@ -181,6 +182,8 @@ class CommandLine {
     add("--time", fuzz.seconds, "SECONDS", "Stop after this long; 10 unless --cases is given")
         ->check(between(0, 1e9));
     add("--cases", fuzz.cases, "N", "Stop after this many")->check(between(1, 1e15));
+    add("--timeout", fuzz.call_seconds, "SECONDS", "How long one call of your kernel may take")
+        ->check(between(0.01, 1e9));
     add("--jobs", fuzz.jobs, "N", "How many cases to run at once")->check(between(1, 256));
     add("--replay", fuzz.replay, "FILE", "Run the cases that a failure was kept as");
   }

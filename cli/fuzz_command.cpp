@@ -33,6 +33,8 @@ std::string replay_command(const Arguments& arguments, const std::string& replay
   add("--runtime", request.runtime);
   add("--kernel", arguments.fuzz.kernel);
   add("--op", arguments.fuzz.operation);
+  if (const auto seconds = arguments.fuzz.call_seconds)
+    add("--timeout", fmt::format("{}", *seconds));
   add("--replay", replayed);
   if (!request.runtime_flags.empty()) words.emplace_back("--");
   words.insert(words.end(), request.runtime_flags.begin(), request.runtime_flags.end());
@@ -40,7 +42,10 @@ std::string replay_command(const Arguments& arguments, const std::string& replay
   return join(words, " ");
 }
 
-void keep_failure(const Arguments& arguments, const std::string& case_text, Finding& finding) {
+void keep_failure(const Arguments& arguments, const std::vector<std::string>& cases,
+                  Finding& finding) {
+  constexpr std::size_t most_cases_shown = 4;
+  const std::string case_text = join(cases, "\n");
   std::string replayed = arguments.fuzz.replay;
   if (replayed.empty()) {
     replayed = fmt::format("kvcontract-{}-{:08x}.case", finding.failing_case["operation"].plain(),
@@ -48,10 +53,11 @@ void keep_failure(const Arguments& arguments, const std::string& case_text, Find
     try {
       replace_file(replayed, fmt::format("# {}\n{}\n", finding.message, case_text));
       // The file of a CI job is soon gone, and its log is not.
-      finding.notes.push_back(fmt::format("{} holds {}", replayed, case_text));
+      if (cases.size() <= most_cases_shown)
+        finding.notes.push_back(fmt::format("{} holds {}", replayed, join(cases, " and then ")));
     } catch (const InputError& error) {
       finding.notes.push_back(fmt::format("{} {}", replayed, error.what()));
-      replayed = case_text;
+      replayed = join(cases, " ");
     }
   }
   finding.replay = replay_command(arguments, replayed);
@@ -60,8 +66,8 @@ void keep_failure(const Arguments& arguments, const std::string& case_text, Find
 std::vector<Report> fuzzed(const Arguments& arguments, const Console& console) {
   const FuzzHost host{
       .show_progress = [&](const std::string& line) { console.err << line << std::endl; },
-      .keep_failure = [&](const std::string& case_text,
-                          Finding& finding) { keep_failure(arguments, case_text, finding); }};
+      .keep_failure = [&](const std::vector<std::string>& cases,
+                          Finding& finding) { keep_failure(arguments, cases, finding); }};
   try {
     Library library(arguments.contract_folders);
     return fuzz(library, arguments.request, arguments.fuzz, load_subject(arguments.fuzz), host);

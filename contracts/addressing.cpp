@@ -74,6 +74,7 @@ class CacheTensor {
         const auto position = whole_number(scope_.get("layer_position"));
         if (!position || *position >= size) refuse_term(*term, "has no place for this layer");
         address.offset += *position * stride;
+        layout.layer_position = *position;
       }
     }
   }

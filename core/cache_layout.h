@@ -46,6 +46,7 @@ struct CacheLayout {
   std::int64_t kv_heads = 0;
   std::int64_t key_length = 0;
   std::int64_t value_length = 0;
+  std::int64_t layer_position = 0;  // on the buffers' axis of layers, if they have one
 };
 
 }  // namespace kvcontract

@@ -1,7 +1,6 @@
 // The one interface to the kernels: a named set of functions, one for each operation.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -20,8 +19,7 @@ namespace kvcontract {
 template <class Call>
 using Kernel = std::function<Status(const Call&)>;
 
-// Gives that many zero bytes, aligned to the system's pages, which take memory only once touched.
-using Allocator = std::function<std::shared_ptr<std::byte[]>(std::size_t bytes)>;
+class Isolation;
 
 struct Implementation {
   std::string name;
@@ -36,9 +34,7 @@ struct Implementation {
   Kernel<Resize> resize;
   Kernel<Merge> merge;
 
-  // Where it needs its caches, activations and outputs to lie: in memory that another process
-  // shares, say. Null if any host memory will do.
-  Allocator allocate;
+  std::shared_ptr<Isolation> isolation;  // null if it runs in our own process
 };
 
 // Makes a kernel of a function that assumes valid arguments.

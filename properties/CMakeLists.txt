@@ -5,7 +5,7 @@ kvcontract_layer(properties
   SOURCES arena.cpp attention_properties.cpp cache_properties.cpp case.cpp generate.cpp
           imitation.cpp inputs.cpp invalid_calls.cpp layouts.cpp merge_properties.cpp mistakes.cpp
           oracle.cpp properties.cpp reach.cpp recognise.cpp replay.cpp rounding.cpp search.cpp
-          shrink.cpp space.cpp staging.cpp
+          shrink.cpp space.cpp staging.cpp triage.cpp
   USES core kernels
   LIBRARIES rapidcheck Threads::Threads
   TESTS cuda_test.cpp mistakes_test.cpp properties_test.cpp reference_test.cpp search_test.cpp
@@ -19,7 +19,7 @@ endif()
 add_library(kvcontract_deployed STATIC contract_layouts.cpp declared_operations.cpp
                                        deployed_space.cpp fuzz.cpp fuzz_report.cpp)
 target_link_libraries(kvcontract_deployed PUBLIC kvcontract_properties kvcontract_checks
-                                          PRIVATE fmt::fmt)
+                                          PRIVATE kvcontract_worker fmt::fmt)
 if(KVCONTRACT_TESTS)
   target_sources(properties_test PRIVATE fuzz_test.cpp)
   target_link_libraries(properties_test PRIVATE kvcontract_deployed kvcontract_testing)

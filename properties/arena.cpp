@@ -8,11 +8,14 @@
 #include <cstring>
 #include <new>
 
+#include "kernels/isolation.h"
+
 namespace kvcontract {
 namespace {
 
 constexpr std::size_t most_dense_bytes = 1 << 20;
 constexpr std::size_t usual_guard_bytes = 256;
+constexpr std::size_t shared_guard_bytes = 1024;
 
 // AddressSanitizer's own guards see reads as well, if ours are not in the way.
 #if defined(__SANITIZE_ADDRESS__)
@@ -25,9 +28,13 @@ constexpr std::size_t dense_guard_bytes = usual_guard_bytes;
 
 std::size_t os_page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 
+std::size_t whole_pages(std::size_t bytes) {
+  return (bytes + os_page_bytes() - 1) / os_page_bytes() * os_page_bytes();
+}
+
 // For each of the system's pages, whether it may have been touched.
 std::vector<unsigned char> touched_pages(std::byte* memory, std::size_t bytes) {
-  std::vector<unsigned char> pages((bytes + os_page_bytes() - 1) / os_page_bytes());
+  std::vector<unsigned char> pages(whole_pages(bytes) / os_page_bytes());
   if (mincore(memory, bytes, pages.data()) != 0) std::fill(pages.begin(), pages.end(), 1);
   return pages;
 }
@@ -35,13 +42,16 @@ std::vector<unsigned char> touched_pages(std::byte* memory, std::size_t bytes) {
 }  // namespace
 
 Buffer::Buffer(std::string name, Element element, std::int64_t count, float fill,
-               const Allocator& allocate)
+               Isolation* isolation)
     : name_(std::move(name)), element_(element), count_(count) {
   const auto bytes = static_cast<std::size_t>(count * bytes_of(element));
   sparse_ = bytes > most_dense_bytes;
-  guard_bytes_ = sparse_ ? os_page_bytes() : allocate ? usual_guard_bytes : dense_guard_bytes;
+  guard_bytes_ = sparse_                ? os_page_bytes()
+                 : isolation != nullptr ? shared_guard_bytes
+                                        : dense_guard_bytes;
   total_bytes_ = bytes + 2 * guard_bytes_;
-  actual_ = allocate ? allocate(total_bytes_) : own_memory();
+  if (isolation != nullptr) total_bytes_ = whole_pages(total_bytes_);
+  actual_ = isolation != nullptr ? isolation->allocate(total_bytes_) : own_memory();
   expected_ = own_memory();
   if (sparse_) return;
   with_codec(element, [&](auto codec) {
@@ -114,7 +124,27 @@ std::string Buffer::first_difference() const {
   return {};
 }
 
+const std::byte* Arena::keep_bytes(const char* name, std::span<const std::byte> bytes,
+                                   std::size_t item_bytes) {
+  Kept& kept = kept_.emplace_back(Kept{name, item_bytes, nullptr, {bytes.begin(), bytes.end()}});
+  if (isolation_ != nullptr) {
+    kept.expected.resize(whole_pages(bytes.size() + 1));
+    kept.actual = isolation_->allocate(kept.expected.size());
+  } else {
+    kept.actual.reset(new std::byte[bytes.size()]);
+  }
+  std::copy(bytes.begin(), bytes.end(), kept.actual.get());
+  return kept.actual.get();
+}
+
 std::string Arena::first_difference() const {
+  for (const auto& [name, item_bytes, actual, expected] : kept_) {
+    if (expected.empty() || std::memcmp(actual.get(), expected.data(), expected.size()) == 0)
+      continue;
+    const auto changed = std::mismatch(expected.begin(), expected.end(), actual.get()).first;
+    return fmt::format("{}[{}] was changed, but is only to be read", name,
+                       (changed - expected.begin()) / item_bytes);
+  }
   for (const Buffer& buffer : buffers_) {
     if (std::string difference = buffer.first_difference(); !difference.empty()) return difference;
   }

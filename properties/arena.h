@@ -21,8 +21,7 @@ class Buffer {
  public:
   // A small buffer starts full of `fill`. A large one starts as zeros, and takes memory only where
   // it is touched: one layer of a few pages, in a pool of gigabytes.
-  Buffer(std::string name, Element element, std::int64_t count, float fill,
-         const Allocator& allocate);
+  Buffer(std::string name, Element element, std::int64_t count, float fill, Isolation* isolation);
 
   void* data() const { return actual_.get() + guard_bytes_; }
   std::span<float> floats() const {  // of an f32 buffer
@@ -59,26 +58,37 @@ class Buffer {
 
 class Arena {
  public:
-  explicit Arena(const Implementation& user) : allocate_(user.allocate) {}
+  explicit Arena(const Implementation& user) : isolation_(user.isolation.get()) {}
+
+  Isolation* isolation() const { return isolation_; }  // null if there is none
 
   Buffer& add(std::string name, Element element, std::int64_t count, float fill) {
-    return buffers_.emplace_back(std::move(name), element, count, fill, allocate_);
+    return buffers_.emplace_back(std::move(name), element, count, fill, isolation_);
   }
 
-  // Keeps a read-only argument alive.
+  // Keeps a copy of an argument that is only to be read.
   template <class T>
-  std::span<const T> keep(std::vector<T> items) {
-    const auto kept = std::make_shared<const std::vector<T>>(std::move(items));
-    kept_.push_back(kept);
-    return *kept;
+  std::span<const T> keep(const char* name, const std::vector<T>& items) {
+    return {
+        reinterpret_cast<const T*>(keep_bytes(name, std::as_bytes(std::span(items)), sizeof(T))),
+        items.size()};
   }
 
   std::string first_difference() const;
 
  private:
-  Allocator allocate_;
+  struct Kept {
+    const char* name;
+    std::size_t item_bytes;
+    std::shared_ptr<std::byte[]> actual;
+    std::vector<std::byte> expected;
+  };
+  const std::byte* keep_bytes(const char* name, std::span<const std::byte> bytes,
+                              std::size_t item_bytes);
+
+  Isolation* isolation_;
   std::deque<Buffer> buffers_;
-  std::vector<std::shared_ptr<const void>> kept_;
+  std::vector<Kept> kept_;
 };
 
 }  // namespace kvcontract

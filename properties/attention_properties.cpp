@@ -61,9 +61,9 @@ Contents describe_batch(const Trial& trial, const Batch& batch, const Surroundin
     std::copy_n(pages.block_table[batch[row].sequence].begin(), test.pages_of({seq_lens[row]}),
                 table.begin() + row * call.table_width);
   }
-  call.seq_lens = arena.keep(std::move(seq_lens));
-  call.query_lens = arena.keep(std::move(query_lens));
-  call.block_table = arena.keep(std::move(table));
+  call.seq_lens = arena.keep("seq_lens", seq_lens);
+  call.query_lens = arena.keep("query_lens", query_lens);
+  call.block_table = arena.keep("block_table", table);
   return contents;
 }
 
@@ -71,17 +71,17 @@ void attend_on_shard(const Trial& trial, const Shard& shard, const Batch& batch,
                      const Surroundings& surroundings, Results& results) {
   const Case& test = trial.test;
   Arena arena(trial.implementation);
-  const auto of_shard = [&](const std::vector<float>& by_query_head) {
+  const auto of_shard = [&](const char* name, const std::vector<float>& by_query_head) {
     if (by_query_head.empty()) return std::span<const float>();
     const auto first = by_query_head.begin() + shard.first_query_head;
-    return arena.keep(std::vector(first, first + shard.query_heads));
+    return arena.keep(name, std::vector(first, first + shard.query_heads));
   };
   Attention call{.query_heads = shard.query_heads,
                  .scale = test.scale(),
                  .window = test.window,
                  .soft_cap = static_cast<float>(test.soft_cap),
-                 .alibi_slopes = of_shard(trial.inputs.alibi_slopes)};
-  if (test.sinks) call.sinks = of_shard(trial.inputs.sinks);
+                 .alibi_slopes = of_shard("alibi_slopes", trial.inputs.alibi_slopes)};
+  if (test.sinks) call.sinks = of_shard("sinks", trial.inputs.sinks);
   const Contents contents = describe_batch(trial, batch, surroundings, arena, call);
   const StagedCache cache(arena, test, trial.inputs, shard, contents, surroundings.poison);
 

@@ -81,7 +81,8 @@ void check_append(const Trial& trial, const Shard& shard) {
     after.at(slots[token] / test.block_size)[slots[token] % test.block_size] = {
         Slot::Holds::token, &appended, stored++};
   }
-  const Append call{cache.view(), key.view(), test.latent ? Activations{} : value.view(), slots};
+  const Append call{cache.view(), key.view(), test.latent ? Activations{} : value.view(),
+                    arena.keep("slots", slots)};
   trial.run(trial.implementation.append, call, arena, [&] { cache.expect(after); });
 }
 
@@ -103,8 +104,9 @@ void check_copy(const Trial& trial, const Shard& shard) {
     destinations.push_back(spare);
     contents[spare] = contents[sources.back()];
   }
-  trial.run(trial.implementation.copy_blocks, CopyBlocks{cache.view(), sources, destinations},
-            arena, [&] { cache.expect(contents); });
+  const CopyBlocks call{cache.view(), arena.keep("sources", sources),
+                        arena.keep("destinations", destinations)};
+  trial.run(trial.implementation.copy_blocks, call, arena, [&] { cache.expect(contents); });
 }
 
 void check_roll(const Trial& trial, const Shard& shard) {

@@ -73,6 +73,7 @@ constexpr Field all_fields[] = {
     field<&Case::amount>("amount", 0, most_i32),
     named_field<&Case::pattern, pattern_names>("pattern"),
     field<&Case::seed>("seed", 0, most_i32),
+    field<&Case::repeats>("repeats", 1, 1 << 16),
 };
 
 // Deals page ids without ever listing the pool, which may hold billions: a Fisher-Yates shuffle
@@ -112,6 +113,7 @@ bool applies(Property property, Operation operation) {
     case Property::refuses_invalid:
       return true;
     case Property::completes:
+    case Property::repeatable:
       return false;
     case Property::matches_model:
       return !is_attention(operation);

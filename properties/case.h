@@ -32,7 +32,8 @@ enum class Property {
   parts_merge_to_whole,
   matches_model,
   refuses_invalid,
-  completes,  // asked of every call, so no case is made for it
+  completes,  // this and the next are asked of every call, so no case is made for them
+  repeatable,
 };
 inline constexpr std::string_view property_names[] = {"paged-equals-dense",
                                                       "page-order",
@@ -47,7 +48,8 @@ inline constexpr std::string_view property_names[] = {"paged-equals-dense",
                                                       "parts-merge-to-whole",
                                                       "matches-model",
                                                       "refuses-invalid",
-                                                      "completes"};
+                                                      "completes",
+                                                      "repeatable"};
 
 // How the inputs are built, so that each token matters.
 enum class Pattern {
@@ -121,6 +123,7 @@ struct Case {
   std::int64_t amount = 0;
   Pattern pattern = Pattern::random;
   std::int64_t seed = 0;
+  std::int64_t repeats = 1;  // how many times it runs, to show a race
 
   bool operator==(const Case&) const = default;
 

@@ -20,13 +20,18 @@ class ContractLayouts {
       : deployment_(deployment), paged_(has_pages(deployment)) {}
 
   Layouts of(const Case& test) {
-    const std::vector<std::int64_t> sizes{
+    std::vector<std::int64_t> sizes{
         test.query_heads,  test.kv_heads,        test.key_length,
         test.value_length, test.latent ? 1 : 0,  test.layer,
         test.layer_count,  test.tensor_parallel, test.pipeline_parallel,
         test.block_size,   test.num_blocks,      static_cast<std::int64_t>(test.cache_element),
         test.window};
     const std::scoped_lock lock(mutex_);
+    if (rules_read_seq_len_) {
+      sizes.push_back(static_cast<std::int64_t>(test.operation));
+      for (const auto [seq_len, query_len] : test.sequences)
+        sizes.insert(sizes.end(), {seq_len, query_len});
+    }
     if (const auto known = known_.find(sizes); known != known_.end()) return known->second;
     // An evaluation may do only so much work, and a run has no end of cases.
     if (!binding_ || known_.size() == 1024) {
@@ -76,6 +81,23 @@ class ContractLayouts {
     return {};
   }
 
+  // Rules that read seq_len must hold for each sequence.
+  std::string broken_rule(const Case& test) {
+    RuntimeScope& runtime = binding_->runtime;
+    const Evaluation::Tracer trace(binding_->evaluation);
+    if (std::string rule = broken_rule(); !rule.empty() || !trace.has_quantity("seq_len"))
+      return rule;
+    rules_read_seq_len_ = true;
+    const bool prompts_only = runtime.get("seq_len_is_prompt") == true;
+    for (const auto [seq_len, query_len] : test.sequences) {
+      const bool is_prompt = test.operation == Operation::prefill && query_len == seq_len;
+      if (seq_len == 0 || (prompts_only && !is_prompt)) continue;
+      const Scope::Supposing supposing(runtime, "seq_len", seq_len);
+      if (std::string rule = broken_rule(); !rule.empty()) return rule;
+    }
+    return {};
+  }
+
   // False if the layout is of another cache than the case's.
   bool fit(CacheLayout& layout, const Case& test) const {
     // A runtime may pad a model's channels. The kernel then uses the first of them.
@@ -99,7 +121,7 @@ class ContractLayouts {
         return {.refusal = fmt::format("{} {} this layer latent", name,
                                        test.latent ? "does not keep" : "keeps")};
       }
-      if (std::string rule = broken_rule(); !rule.empty()) return {.refusal = std::move(rule)};
+      if (std::string rule = broken_rule(test); !rule.empty()) return {.refusal = std::move(rule)};
       for (std::int64_t rank = 0; rank < test.tensor_parallel * test.pipeline_parallel; ++rank) {
         const Evaluation::Bound bound(binding_->evaluation, "rank", rank);
         if (truth_of(runtime.get("holds_layer")) == false) continue;
@@ -118,7 +140,8 @@ class ContractLayouts {
   const bool paged_;
   std::mutex mutex_;
   std::optional<Binding> binding_;
-  Value cache_layers_;
+  Value cache_layers_;  // a model's, kept so that no case has to go over every layer
+  bool rules_read_seq_len_ = false;
   std::map<std::vector<std::int64_t>, Layouts> known_;
 };
 

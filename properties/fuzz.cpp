@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
+#include <future>
 #include <random>
 
 #include "checks/check.h"
@@ -12,11 +12,14 @@
 #include "checks/latent.h"
 #include "core/dtype.h"
 #include "core/text.h"
+#include "kernels/isolation.h"
 #include "properties/declared_operations.h"
 #include "properties/deployed_space.h"
 #include "properties/fuzz_report.h"
 #include "properties/recognise.h"
 #include "properties/replay.h"
+#include "readers/input.h"
+#include "worker/user_kernel.h"
 
 namespace kvcontract {
 namespace {
@@ -55,16 +58,49 @@ std::vector<Case> cases_to_replay(const std::string& path) {
   constexpr std::size_t most_bytes = 1 << 22;
   std::error_code error;
   if (path.starts_with(replay_prefix) && !std::filesystem::exists(path, error)) {
-    return {parse_replay(path, {.flag = "--replay"})};
+    std::vector<Case> cases;
+    for (const std::string_view text : split(path, ' '))
+      cases.push_back(parse_replay(text, {.flag = "--replay"}));
+    return cases;
   }
-  const std::uintmax_t bytes = std::filesystem::file_size(path, error);
-  if (error) throw InputError({.file = path}, "cannot be read: " + error.message());
-  if (bytes > most_bytes) throw InputError({.file = path}, "it is too large for a replay file");
-  std::string text(bytes, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text))) {
-    throw InputError({.file = path}, "cannot be read");
+  const Input input = Input::open(path);
+  if (input.size() > most_bytes)
+    throw InputError({.file = path}, "it is too large for a replay file");
+  return parse_replay_file(input.read_up_to(0, most_bytes), path);
+}
+
+Operation named_operation(const std::string& name) {
+  return static_cast<Operation>(
+      choice_among(strings_of(operation_names), name, "--op", "operation"));
+}
+
+Subject load_users_kernel(const FuzzRequest& options) {
+  Subject subject{.only_operation = !options.operation.empty() ? named_operation(options.operation)
+                                    : !options.replay.empty()
+                                        ? cases_to_replay(options.replay)[0].operation
+                                        : Operation::decode};
+  const UserKernel kernel{options.kernel, std::string(name_of(*subject.only_operation)),
+                          options.call_seconds};
+  // One alone first, so that the others find whatever it compiles while it loads.
+  subject.jobs.push_back(load_user_kernel(kernel));
+  std::vector<std::future<Implementation>> others;
+  for (int job = 1; job < options.jobs && options.replay.empty(); ++job)
+    others.push_back(std::async(std::launch::async, load_user_kernel, kernel));
+  for (auto& other : others) subject.jobs.push_back(other.get());
+  return subject;
+}
+
+// A user's kernel gets whole layers in the types that NumPy has, unless something asks for more.
+void narrow_for_user(Space& space, const CaseSettings& settings) {
+  if (!space.fixed.contains("tensor_parallel")) space.fix("tensor_parallel", {1});
+  if (settings.lists.contains("cache_dtype")) return;
+  std::vector<std::int64_t> plain{static_cast<int>(Element::f32), static_cast<int>(Element::f16)};
+  if (const auto* allowed = space.allowed("cache_dtype", {})) {
+    std::erase_if(plain, [&](std::int64_t element) {
+      return std::count(allowed->begin(), allowed->end(), element) == 0;
+    });
   }
-  return parse_replay_file(text, path);
+  if (!plain.empty()) space.fixed["cache_dtype"] = plain;
 }
 
 class FuzzRun {
@@ -83,6 +119,7 @@ class FuzzRun {
         if (Binding(deployment).runtime.get("has_kernels") == false) return report_;
       }
       space_ = deployed_space(deployment, settings, report_.unchecked);
+      if (subject_.only_operation) narrow_for_user(space_, settings);
       apply_options(deployment.has_runtime);
       add_coverage(options_.replay.empty() ? explore() : replay(), report_);
     } catch (const InputError& error) {
@@ -137,10 +174,9 @@ class FuzzRun {
       choice_among(strings_of(precision_names), name, "--precision", "precision");
       space_.fix("precision", {name});
     }
-    if (!options_.operation.empty()) {
-      choice_among(strings_of(operation_names), options_.operation, "--op", "operation");
-      space_.fix("operation", {options_.operation});
-    }
+    const std::optional<Operation> operation =
+        options_.operation.empty() ? subject_.only_operation : named_operation(options_.operation);
+    if (operation) space_.fix("operation", {std::string(name_of(*operation))});
     if (options_.replay.empty() && topics_of(space_, subject_.jobs[0]).empty()) {
       throw InputError({.flag = "--kernel " + subject_.jobs[0].name},
                        "it has no operation with a property that these options ask for");
@@ -148,10 +184,14 @@ class FuzzRun {
   }
 
   void add_failure(const Counterexample& failure) {
-    const auto mistakes = matching_mistakes(subject_.jobs[0], space_, failure);
+    const Implementation& kernel = subject_.jobs[0];
+    const auto mistakes = matching_mistakes(kernel, space_, failure);
     Finding& finding =
         *report_.findings.insert(report_.findings.begin(), finding_for(failure, mistakes));
-    host_.keep_failure(replay_text(failure.test), finding);
+    std::vector<std::string> cases;
+    for (const Case& test : failure.earlier) cases.push_back(replay_text(test));
+    cases.push_back(replay_text(failure.test));
+    host_.keep_failure(cases, finding);
   }
 
   SearchResult explore() {
@@ -184,14 +224,18 @@ class FuzzRun {
     const Origin origin{.flag = "--replay " + options_.replay};
     SearchResult result;
     for (const Case& test : cases_to_replay(options_.replay)) {
-      if (!provides(kernel, test.operation)) {
-        throw InputError(origin, fmt::format("{} has no {}", kernel.name, name_of(test.operation)));
+      if (!provides(kernel, test.operation) ||
+          subject_.only_operation.value_or(test.operation) != test.operation) {
+        throw InputError(
+            origin, fmt::format("{} is not a kernel for {}", kernel.name, name_of(test.operation)));
       }
       if (const std::string cause = why_unrunnable(test, space_.layouts); !cause.empty())
         throw InputError(origin, cause);
       const Outcome outcome = check_case(kernel, test, space_.layouts);
       result.count(result.coverage.emplace_back(Coverage{{test.operation, test.property}}), test,
                    outcome);
+      if (kernel.isolation && !kernel.isolation->printed().empty())
+        host_.show_progress(kernel.isolation->printed());
       if (!outcome.violated()) continue;
       result.failure = {test, outcome, test};
       add_failure(*result.failure);
@@ -211,6 +255,7 @@ class FuzzRun {
 }  // namespace
 
 Subject load_subject(const FuzzRequest& options) {
+  if (options.kernel.find_first_of(":./") != std::string::npos) return load_users_kernel(options);
   const std::string name = options.kernel.empty() ? "reference" : options.kernel;
   choice_among(implementation_names(), name, "--kernel", "kernel");
   Subject subject{.features = {Feature::token_scales, Feature::mixed_precision,

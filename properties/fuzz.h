@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,8 +18,9 @@ namespace kvcontract {
 
 // The kernel under test.
 struct Subject {
-  std::vector<Implementation> jobs;  // one for each thread
-  std::set<Feature> features;        // that it is known to have, beyond the default ones
+  std::vector<Implementation> jobs;         // one for each thread
+  std::set<Feature> features;               // that it is known to have, beyond the default ones
+  std::optional<Operation> only_operation;  // a user's kernel does one
 };
 
 // Throws InputError if --kernel names none, or one that cannot run here.
@@ -26,8 +28,8 @@ Subject load_subject(const FuzzRequest& options);
 
 struct FuzzHost {
   std::function<void(const std::string& line)> show_progress;
-  // Keeps a failing case's replay text, and adds to the finding how to run it.
-  std::function<void(const std::string& case_text, Finding& finding)> keep_failure;
+  // Keeps the replay texts of a failure, whose last case fails, and says in it how to run them.
+  std::function<void(const std::vector<std::string>& cases, Finding& finding)> keep_failure;
 };
 
 // One report for each deployment that the request describes. Throws InputError for a bad flag.

@@ -36,6 +36,14 @@ Finding finding_for(const Counterexample& failure, const std::vector<std::string
     finding.notes.push_back(
         fmt::format("{}matches {}", index == 0 ? "" : "also ", mistakes[index]));
   }
+  if (!failure.earlier.empty()) {
+    finding.notes.push_back(
+        fmt::format("it fails only after {} in the same process, so it keeps state between calls",
+                    counted(std::ssize(failure.earlier), "earlier case")));
+  }
+  if (property == Property::repeatable) {
+    finding.notes.emplace_back("a read of memory that was never written can do this too");
+  }
   if (property == Property::nan_poison) {
     finding.fix =
         "skip unused slots instead of weighting them by zero; or, if they never hold NaN "

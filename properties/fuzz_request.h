@@ -17,6 +17,7 @@ struct FuzzRequest {
   std::optional<std::uint64_t> seed;  // else a random one
   std::optional<double> seconds;      // else 10, unless there is a number of cases
   std::optional<std::int64_t> cases;
+  std::optional<double> call_seconds;  // after which a user's kernel has hung
   int jobs = 1;
   std::string replay;  // a file, or a case's own text
 };

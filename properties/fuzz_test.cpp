@@ -33,9 +33,9 @@ class Deployed : public testing::Test {
     options.seed = 0;
     options.cases = 100;
     options.operation = "decode";
-    const FuzzHost host{
-        .show_progress = [](const std::string&) {},
-        .keep_failure = [](const std::string& text, Finding& finding) { finding.replay = text; }};
+    const FuzzHost host{.show_progress = [](const std::string&) {},
+                        .keep_failure = [](const std::vector<std::string>& cases,
+                                           Finding& finding) { finding.replay = cases.back(); }};
     return fuzz(library, request, options, {.jobs = {kernel}}, host).at(0);
   }
 

@@ -17,7 +17,8 @@ double work_per_token(const Case& test) {
 // Draws one case, which may yet break a rule.
 class Draft {
  public:
-  Draft(const Space& space, const Topic& topic, Choices& choices, double work, int doublings)
+  Draft(const Space& space, const Topic& topic, Choices& choices, double work, int doublings,
+        const Case* shape)
       : space_(space),
         kind_(space.layer_kinds[topic.layer_kind]),
         choices_(choices),
@@ -29,6 +30,7 @@ class Draft {
     test_.property = topic.property;
     draw_layer();
     draw_storage();
+    if (shape != nullptr) take_shape(*shape);
     if (is_attention(test_.operation)) draw_softmax();
     draw_sequences();
     draw_pool();
@@ -38,6 +40,7 @@ class Draft {
     set("strided", flag(sometimes(Feature::strided, 2)));
     set("pattern", choices_.between(0, std::ssize(pattern_names) - 1));
     set("seed", choices_.between(0, 0xffff));
+    set("repeats", 1);
   }
 
   const Case& test() const { return test_; }
@@ -112,6 +115,16 @@ class Draft {
     set("token_scales", flag(quantised && sometimes(Feature::token_scales, 2)));
     set("layout",
         !space_.has(Feature::any_layout) || choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
+  }
+
+  void take_shape(const Case& shape) {
+    for (const char* name :
+         {"latent", "attention_head_count", "attention_head_count_kv", "key_length", "value_length",
+          "block_count", "layer", "pipeline_parallel", "tensor_parallel", "block_size",
+          "cache_dtype", "query_dtype", "token_scales", "layout"}) {
+      const Field& field = *find_field(name);
+      field.set(test_, field.get(shape));
+    }
   }
 
   void draw_softmax() {
@@ -278,6 +291,11 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
           !provides(implementation, operation)) {
         continue;
       }
+      // Whole tensors cannot show what makes these calls invalid.
+      if (implementation.isolation && property == Property::refuses_invalid &&
+          (operation == Operation::resize || operation == Operation::merge)) {
+        continue;
+      }
       for (std::size_t kind = 0; kind < space.layer_kinds.size(); ++kind) {
         topics.push_back({operation, property, kind});
       }
@@ -286,8 +304,10 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
   return topics;
 }
 
-Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings) {
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings,
+                const Case* shape) {
   constexpr int most_drafts = 400;
+  constexpr int most_drafts_of_the_shape = 24;
   const double usual_work = usual_work_for(space, space.layer_kinds[topic.layer_kind]);
   // Most cases are small, since many small cases find more than a few large ones.
   const double work = std::ldexp(
@@ -296,7 +316,9 @@ Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int do
   double tolerated_work = 2 * std::max(work, usual_work);
   std::map<std::string, int> refusals;
   for (int draft = 0; draft < most_drafts; ++draft) {
-    const Case test = Draft(space, topic, choices, work, doublings).test();
+    const Case test = Draft(space, topic, choices, work, doublings,
+                            draft < most_drafts_of_the_shape ? shape : nullptr)
+                          .test();
     std::string refusal = why_malformed(test);
     if (refusal.empty() && work_of(test) > tolerated_work) {
       tolerated_work *= 1.5;

@@ -34,6 +34,8 @@ struct Drawn {
 
 // A runnable case on the topic, within the space. With `doublings`, a large one: its work is the
 // space's usual, doubled that many times, and most of it goes into one long sequence.
-Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings = 0);
+// It takes the heads, channels, page size, dtypes and layout of `shape`, if it can.
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings = 0,
+                const Case* shape = nullptr);
 
 }  // namespace kvcontract

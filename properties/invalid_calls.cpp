@@ -19,9 +19,12 @@ class Flaws {
     flaws_.push_back({description, std::move(apply)});
   }
 
+  // A user's kernel gets whole tensors, so only flaws in their contents and counts can reach it.
+  bool reach_views() const { return arena_.isolation() == nullptr; }
+
   template <class T>
   void add_value(const char* description, T& argument, std::type_identity_t<T> value) {
-    add(description, [&argument, value] { argument = value; });
+    if (reach_views()) add(description, [&argument, value] { argument = value; });
   }
 
   template <class T>
@@ -30,7 +33,7 @@ class Flaws {
     add(description, [this, &array, index, value] {
       std::vector<T> changed(array.begin(), array.end());
       changed[index] = static_cast<T>(value);
-      array = arena_.keep(std::move(changed));
+      array = arena_.keep("the spoilt argument", changed);
     });
   }
 
@@ -54,6 +57,7 @@ class Flaws {
   }
 
   std::string apply_one(std::int64_t seed) {
+    if (flaws_.empty()) return {};
     const Flaw flaw = SeededChoices(seed, 6).among(flaws_);
     flaw.apply();
     return flaw.description;
@@ -79,15 +83,16 @@ std::string spoil(Attention& call, Arena& arena, std::int64_t seed) {
   flaws.add_value("a negative window", call.window, -1);
   flaws.add_value("a softmax scale of NaN", call.scale, NAN);
   if (call.cache.kv_heads > 1) {
-    flaws.add_value("query heads that do not divide among the KV heads", call.query_heads,
-                    call.query_heads - 1);
+    flaws.add("query heads that do not divide among the KV heads", [&] { --call.query_heads; });
   }
   // The last sequence, so that a kernel that validates as it goes has written something by then.
   const std::int64_t sequence = call.batch_size() - 1;
   const std::int64_t seq_len = call.seq_lens[sequence];
   flaws.add_entry("a negative length", call.seq_lens, sequence, -1);
-  flaws.add_entry("more queries than tokens", call.query_lens, sequence,
-                  std::max<std::int64_t>(seq_len, 1) + 1);
+  if (flaws.reach_views()) {
+    flaws.add_entry("more queries than tokens", call.query_lens, sequence,
+                    std::max<std::int64_t>(seq_len, 1) + 1);
+  }
   flaws.add_entry("a block table that is too short", call.seq_lens, sequence,
                   call.table_width * call.cache.block_size + 1);
   if (seq_len > 0) {
@@ -137,7 +142,7 @@ std::string spoil(CopyBlocks& call, Arena& arena, std::int64_t seed) {
 std::string spoil(Roll& call, Arena& arena, std::int64_t seed) {
   Flaws flaws(arena);
   flaws.add_for(call.cache);
-  flaws.add_value("a negative shift", call.shift, -1);
+  flaws.add("a negative shift", [&] { call.shift = -1; });
   if (call.cache.block_size > 1) {
     flaws.add_value("slots that overlap", call.cache.key.address.slot_stride, 0);
   }

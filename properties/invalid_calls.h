@@ -1,5 +1,5 @@
 // Breaks one rule of a valid call, by as little as possible, and says what is now wrong with it.
-// `seed` picks the rule, and the arena keeps any new arrays.
+// `seed` picks the rule, and the arena keeps any new arrays. Empty if no rule can be broken.
 #pragma once
 
 #include <cstdint>

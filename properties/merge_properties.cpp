@@ -25,7 +25,8 @@ Results run_merge(const Trial& trial, const Kernel<Merge>& kernel,
       output.write(row / test.query_heads, row % test.query_heads,
                    &values[row * test.value_length]);
     }
-    partials.push_back({output.view(), arena.keep(std::vector<float>(part.log_sum_exp.begin(),
+    partials.push_back({output.view(), arena.keep("part_log_sum_exps",
+                                                  std::vector<float>(part.log_sum_exp.begin(),
                                                                      part.log_sum_exp.end()))});
   }
   StagedRows output = stage("output");

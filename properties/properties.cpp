@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "properties/rounding.h"
+#include "properties/staging.h"
 #include "properties/trial.h"
 
 namespace kvcontract {
@@ -59,6 +61,10 @@ void Trial::compare(const Results& got, const Results& wanted, const Results& bo
   const auto require = [&](auto member, std::int64_t index, auto name) {
     const double allowed = slack * (bound.*member)[index];
     if (close_enough((got.*member)[index], (wanted.*member)[index], allowed)) return;
+    if (implementation.isolation && (got.*member)[index] == stale_poison) {
+      fail(fmt::format("{} is {}, which marks memory that holds no data, but {} gives {:.7g}",
+                       name(), stale_poison, source, (wanted.*member)[index]));
+    }
     fail(fmt::format("{} is {:.7g}, but {} gives {:.7g}, and rounding explains at most {:.2g}",
                      name(), (got.*member)[index], source, (wanted.*member)[index], allowed));
   };
@@ -74,7 +80,9 @@ void Trial::compare(const Results& got, const Results& wanted, const Results& bo
   }
 }
 
-Outcome check_case(const Implementation& implementation, const Case& test,
+namespace {
+
+Outcome check_once(const Implementation& implementation, const Case& test,
                    const LayoutSource& layouts) {
   const Inputs inputs = make_inputs(test);
   const Trial trial{implementation, layouts, test, inputs, place(test, layouts).shards};
@@ -90,6 +98,50 @@ Outcome check_case(const Implementation& implementation, const Case& test,
     return std::move(ended.outcome);
   }
   return {Outcome::Kind::held, test.property};
+}
+
+// How two runs of attention differ, by more than any order of summation explains; or else empty.
+std::string variation_of(const Implementation& implementation, const Case& test,
+                         const LayoutSource& layouts) {
+  const auto first = attention_results(implementation, test, layouts);
+  const auto second = attention_results(implementation, test, layouts);
+  if (!first || !second) return {};
+  const Results bound = dense_attention(test, make_inputs(test)).bound;
+  for (std::int64_t index = 0; index < std::ssize(bound.output); ++index) {
+    const double one = first->output[index];
+    const double other = second->output[index];
+    // A wrong result may be far larger than the right one, and round as much more.
+    const double allowed = 2 * bound.output[index] + 4 * roundoff_of(test) * std::abs(one);
+    if (close_enough(one, other, allowed) || (std::isnan(one) && std::isnan(other))) continue;
+    return fmt::format("the output of {}, channel {} was {:.7g} in one run and {:.7g} in the next",
+                       name_query(test, index / test.value_length), index % test.value_length, one,
+                       other);
+  }
+  return {};
+}
+
+}  // namespace
+
+Outcome check_case(const Implementation& implementation, const Case& test,
+                   const LayoutSource& layouts) {
+  const auto race = [](std::string detail) {
+    return Outcome{Outcome::Kind::violated, Property::repeatable, std::move(detail)};
+  };
+  Outcome first = check_once(implementation, test, layouts);
+  for (std::int64_t run = 1; run < test.repeats && first.kind != Outcome::Kind::declined; ++run) {
+    const Outcome next = check_once(implementation, test, layouts);
+    if (next.violated() != first.violated()) {
+      return race("it was right in one run, and in another " +
+                  (first.violated() ? first : next).detail);
+    }
+    if (next.detail == first.detail) continue;
+    std::string variation =
+        is_attention(test.operation)
+            ? variation_of(implementation, test, layouts)
+            : fmt::format("in one run {}, and in another {}", first.detail, next.detail);
+    if (!variation.empty()) return race(std::move(variation));
+  }
+  return first;
 }
 
 std::optional<Results> attention_results(const Implementation& implementation, const Case& test,
@@ -118,6 +170,7 @@ std::string_view violation_of(Property property) {
       "differs from a plain model of it",
       "does not refuse invalid arguments cleanly",
       "does not complete a valid call",
+      "gives different results when a call is repeated: a race",
   };
   static_assert(std::size(violations) == std::size(property_names));
   return violations[static_cast<int>(property)];

@@ -105,26 +105,5 @@ TEST(Properties, SampleALongPrefillAndBoundTheRest) {
   }
 }
 
-TEST(Properties, UseTheKernelsOwnMemory) {
-  std::vector<const void*> ends;
-  Implementation kernel{.allocate = [&](std::size_t bytes) {
-    std::shared_ptr<std::byte[]> memory(new std::byte[bytes]());
-    ends.insert(ends.end(), {memory.get(), memory.get() + bytes});
-    return memory;
-  }};
-  kernel.attend = [&](const Attention& call) {
-    for (const void* data :
-         {call.cache.key.data, call.cache.value.data, call.query.data, call.output.data}) {
-      bool found = false;
-      for (std::size_t index = 0; index < ends.size(); index += 2) {
-        found = found || (std::less()(ends[index], data) && std::less()(data, ends[index + 1]));
-      }
-      if (!found) return Status{Status::Kind::failed, "foreign memory"};
-    }
-    return reference_implementation().attend(call);
-  };
-  EXPECT_EQ(check_case(kernel, {}).detail, "");
-}
-
 }  // namespace
 }  // namespace kvcontract

@@ -5,6 +5,7 @@
 
 #include "properties/imitation.h"
 #include "properties/rounding.h"
+#include "properties/stopwatch.h"
 
 namespace kvcontract {
 namespace {
@@ -105,6 +106,7 @@ std::vector<std::string_view> matching_mistakes(const Implementation& implementa
                                                 const Space& space, const Counterexample& failure) {
   // A crash or a hang leaves no output to match.
   if (failure.outcome.property == Property::completes) return {};
+  if (failure.outcome.property == Property::repeatable || !failure.earlier.empty()) return {};
   struct Suspect {
     std::string_view description;
     Implementation kernel;
@@ -117,8 +119,16 @@ std::vector<std::string_view> matching_mistakes(const Implementation& implementa
       suspects.push_back({known.description, std::move(kernel)});
     }
   }
+  // A user's kernel may be slow. Too few witnesses would name a mistake by coincidence.
+  constexpr double most_seconds = 5;
+  constexpr int fewest_witnesses = 16;
+  const Stopwatch stopwatch;
+  int heard = 0;
   for (const Case& test : witnesses(space, failure)) {
-    if (suspects.empty()) break;
+    const bool late = implementation.isolation && stopwatch.seconds() > most_seconds;
+    if (late && heard < fewest_witnesses) return {};
+    if (late || suspects.empty()) break;
+    ++heard;
     const Behaviour behaviour(implementation, test, space.layouts);
     std::vector<Suspect> remaining;
     for (Suspect& suspect : suspects) {

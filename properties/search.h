@@ -28,6 +28,7 @@ struct Counterexample {
   Case test;
   Outcome outcome;
   Case unshrunk;
+  std::vector<Case> earlier;  // that must run first, in the same process
 };
 
 struct SearchResult {
@@ -58,6 +59,10 @@ inline SearchResult search(const Implementation& implementation, const Space& sp
                            const Effort& effort) {
   return search({&implementation, 1}, space, effort);
 }
+
+// Offers `fails` ever simpler cases than the last that it accepted, for at most that long.
+void shrink_while(Case start, const Space& space, double seconds,
+                  const std::function<bool(const Case&)>& fails);
 
 // Replaces the case by ever simpler ones that fail too, for at most that long.
 void shrink(Counterexample& failure, const Implementation& implementation, const Space& space,

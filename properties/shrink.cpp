@@ -106,7 +106,7 @@ class Steps {
       const std::int64_t value = field.get(test_);
       const std::int64_t simplest = field.get({});
       std::set<std::int64_t> values = smaller(field.name, value, simplest);
-      if (field.name == "precision") continue;  // the kernel's own, and no size
+      if (field.name == "precision" || field.name == "repeats") continue;  // they are no sizes
       if (field.name == "seed" || field.name == "layout" || field.name == "page_order") {
         values.erase(values.upper_bound(8), values.end());  // near ones are no more alike
       } else if (field.name == "property" || field.name == "scale_percent") {

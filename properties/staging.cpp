@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "kernels/isolation.h"
 #include "properties/choices.h"
 
 namespace kvcontract {
@@ -67,6 +68,7 @@ StagedCache::StagedCache(Arena& arena, const Case& test, const Inputs& inputs, c
     memory.push_back(buffer.data());
   }
   view_ = view_of(layout, test.cache_element, memory);
+  if (arena.isolation() != nullptr && test.layout == 0) arena.isolation()->present(layout, memory);
   add_part(arena, test, *buffers[layout.key.buffer], view_.key, "key_scales", inputs.key_scale);
   if (test.latent) {
     view_ = as_latent(view_, test.value_length);

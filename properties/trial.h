@@ -35,7 +35,7 @@ struct Trial {
            const std::function<void()>& expect) const {
     if (test.property == Property::refuses_invalid) {
       const std::string flaw = spoil(call, arena, test.seed);
-      expect_refusal(kernel(call), flaw, arena);
+      if (!flaw.empty()) expect_refusal(kernel(call), flaw, arena);
     }
     expect_success(kernel(call));
     expect();

@@ -3,6 +3,9 @@ list(FILTER python EXCLUDE REGEX "_test\\.py$")
 kvcontract_embed(built_in_python.cpp built_in_python ${python})
 
 kvcontract_layer(worker
-  SOURCES process.cpp python.cpp built_in_python.cpp
-  USES core
+  SOURCES arguments.cpp cuda_memory.cpp native_host.cpp process.cpp python.cpp shared_memory.cpp
+          user_kernel.cpp built_in_python.cpp
+  USES core kernels readers
+  LIBRARIES ${CMAKE_DL_LIBS}
   TESTS process_test.cpp)
+target_include_directories(kvcontract_worker PRIVATE ${PROJECT_SOURCE_DIR}/include)

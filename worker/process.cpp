@@ -86,6 +86,11 @@ void read_available(Descriptor& from, std::string& text) {
 
 }  // namespace
 
+std::string framed(std::string_view message) {
+  const auto length = static_cast<std::uint32_t>(message.size());
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length).append(message);
+}
+
 Process::Process(const std::vector<std::string>& words, int shared) {
   // No handler of ours runs on SIGKILL, and a parent's death signal would miss the grandchildren.
   auto [lifeline, keepers_end] = socket_pair();
@@ -116,8 +121,7 @@ void Process::stop() {
 }
 
 void Process::send(std::string_view message) {
-  const auto length = static_cast<std::uint32_t>(message.size());
-  unsent_.append(reinterpret_cast<const char*>(&length), sizeof length).append(message);
+  unsent_ += framed(message);
   flush();
 }
 

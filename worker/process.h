@@ -16,6 +16,8 @@ namespace kvcontract {
 inline constexpr int channel_descriptor = 3;
 inline constexpr int shared_descriptor = 4;
 
+std::string framed(std::string_view message);
+
 struct Received {
   enum class Kind { message, ended, timed_out };
   Kind kind = Kind::message;
@@ -42,7 +44,6 @@ class Process {
   // The last few kilobytes that it printed since this was last called. They may be any bytes.
   std::string take_printed();
 
-  pid_t id() const { return child_; }
   // Whether a process that descends from the child, other than `except`, is at work: a compiler.
   bool has_busy_descendant(pid_t except) const;
 

@@ -1,0 +1,105 @@
+// What a native kernel needs for `kvcontract fuzz --kernel lib.so:symbol`. The symbol is a function
+//
+//   int symbol(const KvcontractCase* call);
+//
+// with C linkage. docs/your-kernel.md says what each operation must do.
+#ifndef KVCONTRACT_KERNEL_H
+#define KVCONTRACT_KERNEL_H
+
+#include <dlpack/dlpack.h>
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers)
+
+// Later versions only add members at the end, so a kernel works with any version from its own on.
+#define KVCONTRACT_CASE_VERSION 1
+
+// What the function returns. Anything else is a failure.
+#define KVCONTRACT_OK 0
+#define KVCONTRACT_INVALID 22   // the arguments break a rule, and nothing was written
+#define KVCONTRACT_DECLINED 77  // they are valid, but this kernel does not support them
+
+#define KVCONTRACT_MESSAGE_BYTES 256
+
+// Type codes of DLPack 1.1, which older headers lack.
+#define KVCONTRACT_DL_F8E4M3FN 10
+#define KVCONTRACT_DL_F8E4M3FNUZ 11
+#define KVCONTRACT_DL_F8E5M2 12
+
+#ifdef __cplusplus
+#define KVCONTRACT_EXPORT extern "C" __attribute__((visibility("default")))
+#else
+#define KVCONTRACT_EXPORT __attribute__((visibility("default")))
+#endif
+
+// At file scope, this asks for the data of every tensor in the memory of CUDA device 0, with its
+// strides and canaries. The device is synchronised after each call.
+#define KVCONTRACT_USE_CUDA_MEMORY(symbol) KVCONTRACT_EXPORT const int symbol##_uses_cuda_memory = 1
+
+// One call. A size is 0, and a tensor is null, if the operation or the case has none. Tensors
+// always have strides, which are in elements, and a byte_offset of 0. Nothing outlives the call.
+typedef struct KvcontractCase {  // NOLINT(modernize-use-using)
+  uint32_t version;
+  const char* operation;  // as --op names it
+  char* message;          // KVCONTRACT_MESSAGE_BYTES zeros, for the reason of any result but OK
+
+  // Heads are those of one tensor shard.
+  int64_t batch_size;
+  int64_t attention_head_count;
+  int64_t attention_head_count_kv;
+  int64_t key_length;
+  int64_t value_length;
+  int64_t num_blocks;
+  int64_t block_size;
+  int64_t layer;  // its place on the cache's axis of layers, if there is one
+
+  // The cache, in the runtime's layout. By default: [num_blocks, block_size, KV heads, length].
+  // Where K and V are fused in `cache`, the other two are views of this layer's part of it.
+  const DLTensor* cache;
+  const DLTensor* key_cache;
+  const DLTensor* value_cache;
+  // An element of an 8-bit cache means itself times both scales.
+  float key_scale;
+  float value_scale;
+  const DLTensor* key_scales;  // f32 [num_blocks, block_size, KV heads]
+  const DLTensor* value_scales;
+
+  // decode, prefill and mixed. There are sum(query_lens) queries, sequence after sequence.
+  const DLTensor* query;        // [queries, query heads, key_length]
+  const DLTensor* out;          // [queries, query heads, value_length], to be written
+  const DLTensor* log_sum_exp;  // f32 [queries, query heads], base e, to be written
+  const DLTensor* block_table;  // i32 [batch_size, max_blocks]
+  const DLTensor* seq_lens;     // i32 [batch_size], the queries' own tokens included
+  const DLTensor* query_lens;   // i32 [batch_size]
+  float scale;
+  float soft_cap;
+  int64_t window;                // how many tokens a query sees, its own included
+  const DLTensor* alibi_slopes;  // f32 [query heads]
+  const DLTensor* sinks;         // f32 [query heads]
+
+  // append
+  const DLTensor* key;    // [tokens, KV heads, key_length]
+  const DLTensor* value;  // [tokens, KV heads, value_length]
+  const DLTensor* slots;  // i64 [tokens]: block * block_size + slot, or -1 to skip the token
+
+  // copy
+  const DLTensor* sources;       // i32 [copies]
+  const DLTensor* destinations;  // i32 [copies]
+
+  // roll
+  int64_t shift;
+
+  // resize: the cache to be written
+  int64_t new_num_blocks;
+  const DLTensor* new_cache;
+  const DLTensor* new_key_cache;
+  const DLTensor* new_value_cache;
+  const DLTensor* new_key_scales;
+  const DLTensor* new_value_scales;
+
+  // merge, which writes `out` and `log_sum_exp`: two arrays of part_count tensors, shaped like
+  // those
+  int64_t part_count;
+  const DLTensor* parts;
+  const DLTensor* part_log_sum_exps;
+} KvcontractCase;
+
+#endif

@@ -1,0 +1,306 @@
+#include "worker/arguments.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+
+namespace kvcontract {
+namespace {
+
+using UserCall = KvcontractCase;
+
+struct StridedAxis {
+  std::int64_t size;
+  std::int64_t stride;
+};
+using StridedAxes = std::vector<StridedAxis>;
+
+StridedAxes dense_axes(const std::vector<std::int64_t>& shape) {
+  StridedAxes axes(shape.size());
+  std::int64_t stride = 1;
+  for (std::size_t index = shape.size(); index-- > 0; stride *= shape[index]) {
+    axes[index] = {shape[index], stride};
+  }
+  return axes;
+}
+
+DLDataType dl_dtype(Element element) {
+  constexpr std::uint8_t codes[] = {kDLFloat,
+                                    kDLFloat,
+                                    kDLBfloat,
+                                    KVCONTRACT_DL_F8E4M3FN,
+                                    KVCONTRACT_DL_F8E4M3FNUZ,
+                                    KVCONTRACT_DL_F8E5M2,
+                                    kDLInt};
+  static_assert(std::size(codes) == std::size(all_elements));
+  return {codes[static_cast<int>(element)], static_cast<std::uint8_t>(8 * bytes_of(element)), 1};
+}
+
+struct CacheMembers {
+  TensorMember fused, keys, values, key_scales, value_scales;
+};
+constexpr CacheMembers cache_members{&UserCall::cache, &UserCall::key_cache, &UserCall::value_cache,
+                                     &UserCall::key_scales, &UserCall::value_scales};
+constexpr CacheMembers new_cache_members{&UserCall::new_cache, &UserCall::new_key_cache,
+                                         &UserCall::new_value_cache, &UserCall::new_key_scales,
+                                         &UserCall::new_value_scales};
+
+class ArgumentList : public CallArguments {
+ public:
+  explicit ArgumentList(const CallMemory& memory) : memory_(memory) {
+    numbers.version = KVCONTRACT_CASE_VERSION;
+  }
+
+  void add_rows(TensorMember member, const Activations& rows, std::int64_t tokens,
+                std::int64_t rows_per_token, std::int64_t length) {
+    add(member, dl_dtype(rows.element), rows.data,
+        {{tokens, rows.token_stride}, {rows_per_token, rows.head_stride}, {length, 1}});
+  }
+
+  template <class Item>
+  void add_array(TensorMember member, std::span<Item> items, std::vector<std::int64_t> shape = {}) {
+    if (shape.empty()) shape = {std::ssize(items)};
+    const std::uint8_t code = std::is_floating_point_v<Item> ? kDLFloat : kDLInt;
+    add(member, {code, 8 * sizeof(Item), 1}, items.data(), dense_axes(shape));
+  }
+
+  void add_cache(const Cache& cache) {
+    numbers.attention_head_count_kv = cache.kv_heads;
+    numbers.key_length = cache.key.length;
+    numbers.value_length = cache.value.length;
+    numbers.num_blocks = cache.num_blocks;
+    numbers.block_size = cache.block_size;
+    numbers.key_scale = cache.key.scales.per_tensor;
+    numbers.value_scale = cache.value.scales.per_tensor;
+    add_cache_tensors(cache, cache_members);
+  }
+
+  void add_cache_tensors(const Cache& cache, const CacheMembers& members) {
+    const auto presented =
+        std::find_if(memory_.caches.begin(), memory_.caches.end(),
+                     [&](const PresentedCache& each) { return each.buffers[0] == cache.key.data; });
+    const bool whole = presented != memory_.caches.end();
+    for (std::size_t index = 0; whole && index < presented->buffers.size(); ++index) {
+      const CacheBuffer& buffer = presented->layout.buffers[index];
+      add(buffer.name == "cache" ? members.fused
+          : index == 0           ? members.keys
+                                 : members.values,
+          dl_dtype(cache.element), presented->buffers[index], dense_axes(buffer.shape));
+      numbers.layer = presented->layout.layer_position;
+    }
+    if (!has(members.keys)) add_part(members.keys, cache, cache.key, whole);
+    if (!has(members.values)) add_part(members.values, cache, cache.value, whole);
+    add_scales(members.key_scales, cache, cache.key.scales);
+    add_scales(members.value_scales, cache, cache.value.scales);
+  }
+
+  // For an operation that goes over that many blocks.
+  void count_work(const Cache& cache, std::int64_t blocks) {
+    work += static_cast<double>(blocks * cache.block_size * cache.kv_heads *
+                                (cache.key.length + cache.value.length));
+  }
+
+ private:
+  bool has(TensorMember member) const {
+    return std::any_of(tensors.begin(), tensors.end(),
+                       [&](const SharedTensor& each) { return each.member == member; });
+  }
+
+  void add(TensorMember member, DLDataType dtype, const void* data, const StridedAxes& axes) {
+    if (axes.size() > SharedTensor::most_axes) {
+      obstacle = fmt::format("a tensor may have at most {} axes", SharedTensor::most_axes);
+      return;
+    }
+    SharedTensor& tensor = tensors.emplace_back(
+        SharedTensor{member, dtype, static_cast<int>(axes.size()), memory_.shared.offset_of(data)});
+    for (std::size_t index = 0; index < axes.size(); ++index) {
+      tensor.shape[index] = axes[index].size;
+      tensor.strides[index] = axes[index].stride;
+    }
+  }
+
+  // One layer's keys or values alone, with the axes in the runtime's order or else the default one.
+  void add_part(TensorMember member, const Cache& cache, const CachePart& part,
+                bool in_memory_order) {
+    const CacheAddress& at = part.address;
+    StridedAxes axes{{cache.num_blocks, at.block_stride},
+                     {cache.block_size, at.slot_stride},
+                     {cache.kv_heads, at.kv_head_stride},
+                     {std::min(part.length, at.channel_run), at.channel_stride}};
+    if (at.channel_run < part.length) {
+      if (!in_memory_order) obstacle = "no tensor of four axes can show split channels";
+      axes.push_back({part.length / at.channel_run, at.channel_run_stride});
+    }
+    if (in_memory_order) {
+      // Of two axes with one stride, the inner has one index. An axis that is missing has stride 0.
+      std::erase_if(axes, [](const StridedAxis& axis) { return axis.stride == 0; });
+      std::sort(axes.begin(), axes.end(), [](const StridedAxis& a, const StridedAxis& b) {
+        return std::pair(a.stride, a.size) > std::pair(b.stride, b.size);
+      });
+    }
+    add(member, dl_dtype(cache.element),
+        static_cast<const std::byte*>(part.data) + at.offset * bytes_of(cache.element), axes);
+  }
+
+  void add_scales(TensorMember member, const Cache& cache, const Scales& scales) {
+    if (scales.per_token.empty()) return;
+    add(member, dl_dtype(Element::f32), scales.per_token.data(),
+        {{cache.num_blocks, scales.block_stride},
+         {cache.block_size, scales.slot_stride},
+         {cache.kv_heads, scales.kv_head_stride}});
+  }
+
+  const CallMemory& memory_;
+};
+
+// clang-format off
+#define KVCONTRACT_NAMED(member) {#member, &UserCall::member}
+constexpr std::pair<std::string_view, std::int64_t UserCall::*> integer_members[] = {
+    KVCONTRACT_NAMED(batch_size), KVCONTRACT_NAMED(attention_head_count),
+    KVCONTRACT_NAMED(attention_head_count_kv), KVCONTRACT_NAMED(key_length),
+    KVCONTRACT_NAMED(value_length), KVCONTRACT_NAMED(num_blocks), KVCONTRACT_NAMED(block_size),
+    KVCONTRACT_NAMED(layer), KVCONTRACT_NAMED(window), KVCONTRACT_NAMED(shift),
+    KVCONTRACT_NAMED(new_num_blocks)};
+constexpr std::pair<std::string_view, float UserCall::*> float_members[] = {
+    KVCONTRACT_NAMED(key_scale), KVCONTRACT_NAMED(value_scale), KVCONTRACT_NAMED(scale),
+    KVCONTRACT_NAMED(soft_cap)};
+constexpr std::pair<std::string_view, TensorMember> tensor_members[] = {
+    KVCONTRACT_NAMED(cache), KVCONTRACT_NAMED(key_cache), KVCONTRACT_NAMED(value_cache),
+    KVCONTRACT_NAMED(key_scales), KVCONTRACT_NAMED(value_scales), KVCONTRACT_NAMED(query),
+    KVCONTRACT_NAMED(out), KVCONTRACT_NAMED(log_sum_exp), KVCONTRACT_NAMED(block_table),
+    KVCONTRACT_NAMED(seq_lens), KVCONTRACT_NAMED(query_lens), KVCONTRACT_NAMED(alibi_slopes),
+    KVCONTRACT_NAMED(sinks), KVCONTRACT_NAMED(key), KVCONTRACT_NAMED(value),
+    KVCONTRACT_NAMED(slots), KVCONTRACT_NAMED(sources), KVCONTRACT_NAMED(destinations),
+    KVCONTRACT_NAMED(new_cache), KVCONTRACT_NAMED(new_key_cache), KVCONTRACT_NAMED(new_value_cache),
+    KVCONTRACT_NAMED(new_key_scales), KVCONTRACT_NAMED(new_value_scales), KVCONTRACT_NAMED(parts),
+    KVCONTRACT_NAMED(part_log_sum_exps)};
+#undef KVCONTRACT_NAMED
+// clang-format on
+
+std::string dtype_name(DLDataType dtype) {
+  for (const Element element : all_elements) {
+    const DLDataType known = dl_dtype(element);
+    if (known.code == dtype.code && known.bits == dtype.bits) return std::string(name_of(element));
+  }
+  return fmt::format("i{}", dtype.bits);
+}
+
+}  // namespace
+
+CallArguments arguments_of(const Attention& call, const CallMemory& memory) {
+  ArgumentList list(memory);
+  list.add_cache(call.cache);
+  list.numbers.batch_size = call.batch_size();
+  list.numbers.attention_head_count = call.query_heads;
+  list.numbers.scale = call.scale;
+  list.numbers.soft_cap = call.soft_cap;
+  list.numbers.window = call.window;
+  const std::int64_t channels = call.cache.key.length + call.cache.value.length;
+  std::int64_t queries = 0;
+  for (std::int64_t row = 0; row < call.batch_size(); ++row) {
+    queries += call.query_lens[row];
+    // A pair of a query and a token costs something whatever its channels.
+    list.work += static_cast<double>(call.query_lens[row]) * std::max(call.seq_lens[row], 0) *
+                 static_cast<double>(call.query_heads * (channels + 32));
+  }
+  list.add_rows(&UserCall::query, call.query, queries, call.query_heads, call.cache.key.length);
+  list.add_rows(&UserCall::out, call.output, queries, call.query_heads, call.cache.value.length);
+  if (!call.log_sum_exp.empty())
+    list.add_array(&UserCall::log_sum_exp, call.log_sum_exp, {queries, call.query_heads});
+  list.add_array(&UserCall::block_table, call.block_table, {call.batch_size(), call.table_width});
+  list.add_array(&UserCall::seq_lens, call.seq_lens);
+  list.add_array(&UserCall::query_lens, call.query_lens);
+  if (!call.alibi_slopes.empty()) list.add_array(&UserCall::alibi_slopes, call.alibi_slopes);
+  if (!call.sinks.empty()) list.add_array(&UserCall::sinks, call.sinks);
+  return std::move(list);
+}
+
+CallArguments arguments_of(const Append& call, const CallMemory& memory) {
+  ArgumentList list(memory);
+  const Cache& cache = call.cache;
+  const std::int64_t tokens = std::ssize(call.slots);
+  list.add_cache(cache);
+  list.add_rows(&UserCall::key, call.key, tokens, cache.kv_heads, cache.key.length);
+  if (!cache.latent)
+    list.add_rows(&UserCall::value, call.value, tokens, cache.kv_heads, cache.value.length);
+  list.add_array(&UserCall::slots, call.slots);
+  list.count_work(cache, tokens / cache.block_size + 1);
+  return std::move(list);
+}
+
+CallArguments arguments_of(const CopyBlocks& call, const CallMemory& memory) {
+  ArgumentList list(memory);
+  list.add_cache(call.cache);
+  list.add_array(&UserCall::sources, call.sources);
+  list.add_array(&UserCall::destinations, call.destinations);
+  list.count_work(call.cache, std::ssize(call.sources));
+  return std::move(list);
+}
+
+CallArguments arguments_of(const Roll& call, const CallMemory& memory) {
+  ArgumentList list(memory);
+  list.add_cache(call.cache);
+  list.numbers.shift = call.shift;
+  list.count_work(call.cache, call.cache.num_blocks);
+  return std::move(list);
+}
+
+CallArguments arguments_of(const Resize& call, const CallMemory& memory) {
+  ArgumentList list(memory);
+  list.add_cache(call.source);
+  list.add_cache_tensors(call.destination, new_cache_members);
+  list.numbers.new_num_blocks = call.destination.num_blocks;
+  list.count_work(call.destination, call.destination.num_blocks);
+  return std::move(list);
+}
+
+CallArguments arguments_of(const Merge& call, const CallMemory& memory) {
+  ArgumentList list(memory);
+  list.numbers.attention_head_count = call.query_heads;
+  list.numbers.value_length = call.value_length;
+  list.numbers.part_count = std::ssize(call.parts);
+  const std::vector<std::int64_t> rows{call.tokens, call.query_heads};
+  for (const PartialAttention& part : call.parts)
+    list.add_rows(&UserCall::parts, part.output, call.tokens, call.query_heads, call.value_length);
+  for (const PartialAttention& part : call.parts)
+    list.add_array(&UserCall::part_log_sum_exps, part.log_sum_exp, rows);
+  list.add_rows(&UserCall::out, call.output, call.tokens, call.query_heads, call.value_length);
+  if (!call.log_sum_exp.empty()) list.add_array(&UserCall::log_sum_exp, call.log_sum_exp, rows);
+  list.work += static_cast<double>(call.tokens * call.query_heads * call.value_length);
+  return std::move(list);
+}
+
+std::string json_message(const CallArguments& arguments, const SharedMemory& memory) {
+  std::string json = fmt::format(R"({{"file_bytes":{},"numbers":{{)", memory.file_bytes());
+  const auto out = std::back_inserter(json);
+  const auto end_with = [&](std::string_view text) {
+    if (json.ends_with(',')) json.pop_back();
+    json += text;
+  };
+  for (const auto& [name, member] : integer_members)
+    fmt::format_to(out, R"("{}":{},)", name, arguments.numbers.*member);
+  for (const auto& [name, member] : float_members)
+    fmt::format_to(out, R"("{}":{:.17e},)", name, double{arguments.numbers.*member});
+  end_with(R"(},"regions":[)");
+  for (const Region& region : memory.regions())
+    fmt::format_to(out, "[{},{}],", region.offset, region.bytes);
+  end_with(R"(],"tensors":[)");
+  for (const SharedTensor& tensor : arguments.tensors) {
+    const auto* named =
+        std::find_if(std::begin(tensor_members), std::end(tensor_members),
+                     [&](const auto& each) { return each.second == tensor.member; });
+    fmt::format_to(out, R"(["{}","{}",{})", named->first, dtype_name(tensor.dtype),
+                   tensor.byte_offset);
+    for (const auto* numbers : {&tensor.shape, &tensor.strides}) {
+      json += ",[";
+      for (int axis = 0; axis < tensor.rank; ++axis) fmt::format_to(out, "{},", (*numbers)[axis]);
+      end_with("]");
+    }
+    json += "],";
+  }
+  end_with("]}");
+  return json;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,59 @@
+// A call, as the named numbers and tensors that a user's kernel gets in any language.
+#pragma once
+
+#include <kvcontract/kernel.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/operations.h"
+#include "worker/shared_memory.h"
+
+namespace kvcontract {
+
+using TensorMember = const DLTensor* KvcontractCase::*;
+
+// Plain data, so that its bytes can be sent.
+struct SharedTensor {
+  static constexpr std::size_t most_axes = 8;
+
+  TensorMember member = nullptr;  // the tensors of an array follow each other
+  DLDataType dtype{};
+  int rank = 0;
+  std::int64_t byte_offset = 0;  // in the shared file
+  std::array<std::int64_t, most_axes> shape{};
+  std::array<std::int64_t, most_axes> strides{};  // in elements
+};
+
+struct CallArguments {
+  KvcontractCase numbers{};  // its pointers are null
+  std::vector<SharedTensor> tensors;
+  double work = 1;       // about its multiply-adds
+  std::string obstacle;  // why tensors cannot show this call; empty if they can
+};
+
+// A cache whose buffers the kernel sees whole.
+struct PresentedCache {
+  CacheLayout layout;
+  std::vector<void*> buffers;
+};
+
+struct CallMemory {
+  SharedMemory shared;
+  std::vector<PresentedCache> caches;
+};
+
+CallArguments arguments_of(const Attention& call, const CallMemory& memory);
+CallArguments arguments_of(const Append& call, const CallMemory& memory);
+CallArguments arguments_of(const CopyBlocks& call, const CallMemory& memory);
+CallArguments arguments_of(const Roll& call, const CallMemory& memory);
+CallArguments arguments_of(const Resize& call, const CallMemory& memory);
+CallArguments arguments_of(const Merge& call, const CallMemory& memory);
+
+// The message for kvcontract_worker/case.py.
+std::string json_message(const CallArguments& arguments, const SharedMemory& memory);
+
+}  // namespace kvcontract

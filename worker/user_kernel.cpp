@@ -1,0 +1,222 @@
+#include "worker/user_kernel.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <csignal>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "kernels/isolation.h"
+#include "readers/input.h"
+#include "worker/arguments.h"
+#include "worker/native_host.h"
+#include "worker/protocol.h"
+#include "worker/python.h"
+#include "worker/time_limit.h"
+
+namespace kvcontract {
+namespace {
+
+// An answer of the protocol, or "hung" or "overspent" where we stopped waiting for one.
+struct Answer {
+  std::string word;
+  std::string text;
+  double seconds = 0;
+};
+
+class Worker final : public Isolation {
+ public:
+  explicit Worker(const UserKernel& kernel) : kernel_(kernel), limit_(kernel.call_seconds) {
+    const std::size_t colon = kernel.name.rfind(':');
+    if (colon == std::string::npos || colon == 0 || colon + 1 == kernel.name.size())
+      refuse("this must look like file.py:function or lib.so:symbol");
+    file_ = kernel.name.substr(0, colon);
+    symbol_ = kernel.name.substr(colon + 1);
+    Input::open(file_);
+    load();
+  }
+
+  // The user's exit handlers get a moment to run.
+  ~Worker() override {
+    if (worker_ < 0) return;
+    host_->send(quit_request);
+    host_->receive(2);
+  }
+
+  std::shared_ptr<std::byte[]> allocate(std::size_t bytes) override {
+    if (memory_.shared.regions().empty()) memory_.caches.clear();
+    return memory_.shared.allocate(bytes);
+  }
+
+  void present(const CacheLayout& layout, std::span<void* const> buffers) override {
+    memory_.caches.push_back({layout, {buffers.begin(), buffers.end()}});
+  }
+
+  void restart() override {
+    if (was_called_) kill_worker();
+  }
+
+  void hurry(bool on) override { hurried_ = on && has_hung_; }
+
+  std::string printed() const override {
+    std::vector<std::string> lines;
+    for (const std::string_view line : split(printed_, '\n')) lines.push_back(printable(line));
+    if (!lines.empty() && lines.back().empty()) lines.pop_back();
+    return join(lines, "\n");
+  }
+
+  template <class Call>
+  Status run(const Call& call) {
+    const CallArguments arguments = arguments_of(call, memory_);
+    if (!arguments.obstacle.empty()) return {Status::Kind::declined, arguments.obstacle};
+    const Answer answer = ask(arguments);
+    if (answer.word == "ok") return {};
+    const std::string text = printable(answer.text);
+    if (answer.word == "declined" || answer.word == "overspent")
+      return {Status::Kind::declined, text.empty() ? "it gave no reason" : text};
+    // A failed assertion says why only in print.
+    if (const std::string words = last_lines(printed_, 1); answer.word == "ended" && !words.empty())
+      return {Status::Kind::failed, fmt::format("{}, after it printed: {}", text, words)};
+    // An exception is how Python refuses, so only the call can tell a refusal from a breakdown.
+    const bool refused = answer.word == "refused" ||
+                         (answer.word == "failed" && is_python() && !validate(call).ok());
+    return {refused ? Status::Kind::invalid : Status::Kind::failed, text};
+  }
+
+ private:
+  bool is_python() const { return file_.ends_with(".py"); }
+
+  [[noreturn]] void refuse(const std::string& cause) const {
+    throw InputError({.flag = "--kernel " + kernel_.name}, cause);
+  }
+
+  void load() {
+    if (!host_) {
+      const std::vector<std::string> words{file_, symbol_, kernel_.operation};
+      const int shared = memory_.shared.descriptor();
+      host_ =
+          is_python() ? start_python("kernel_host", words, shared) : start_native(words, shared);
+    }
+    was_called_ = false;
+    host_->send(load_request);
+    Answer answer = await(limit_.seconds_to_load());
+    if (answer.word == "started") {
+      worker_ = static_cast<pid_t>(parse_integer(answer.text).value_or(-1));
+      answer = await(limit_.seconds_to_load());
+    }
+    const std::string last_words = last_lines(std::exchange(printed_, {}), 2);
+    if (answer.word == "ok") return;
+    if (answer.word == "failed") refuse(printable(answer.text));
+    refuse(fmt::format("while loading, {}{}{}", answer.text, last_words.empty() ? "" : ": ",
+                       last_words));
+  }
+
+  Answer ask(const CallArguments& arguments) {
+    if (worker_ < 0) load();
+    const bool first = !std::exchange(was_called_, true);
+    host_->send(is_python() ? json_message(arguments, memory_.shared)
+                            : native_message(arguments, memory_.shared));
+    Answer answer = await(limit_.seconds_for(arguments.work, hurried_));
+    if (answer.word == "hung") has_hung_ = true;
+    if (answer.word == "broken") kill_worker();
+    // A decline may come before the kernel has compiled.
+    if (answer.word == "ok") limit_.count(arguments.work, answer.seconds, first);
+    return answer;
+  }
+
+  // Kills the worker if it must be given up. The clock stops while it waits for a compiler.
+  Answer await(double most_seconds) {
+    constexpr double nap_seconds = 0.05;
+    constexpr double most_compiler_seconds = 600;
+    constexpr std::int64_t most_touched_bytes = std::int64_t{3} << 29;
+    const auto start = std::chrono::steady_clock::now();
+    double compiler_seconds = 0;
+    Received received;
+    Answer answer;
+    // Naps are counted in place of the time, which goes on while we are suspended.
+    for (double waited = 0; answer.word.empty(); waited += nap_seconds) {
+      if (waited - compiler_seconds >= most_seconds) {
+        answer = {"hung",
+                  fmt::format("it did not return within {:.3g} s; --timeout gives it longer",
+                              most_seconds)};
+      } else if ((received = host_->receive(nap_seconds)).kind != Received::Kind::timed_out) {
+        break;
+      } else if (memory_.shared.touched_bytes() > most_touched_bytes) {
+        answer = {"overspent", "it was stopped, since it went over the whole of a sparse pool"};
+      } else if (compiler_seconds < most_compiler_seconds && host_->has_busy_descendant(worker_)) {
+        compiler_seconds += nap_seconds;
+      }
+    }
+    printed_ = host_->take_printed();
+    if (!answer.word.empty()) {
+      kill_worker();
+      return answer;
+    }
+    answer = answer_in(received);
+    answer.seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return answer;
+  }
+
+  Answer answer_in(const Received& received) {
+    if (received.kind == Received::Kind::ended) {
+      worker_ = -1;
+      host_.reset();
+      return {"ended", "it " + received.text};
+    }
+    const std::size_t space = std::min(received.text.find(' '), received.text.size());
+    Answer answer{received.text.substr(0, space),
+                  std::string(trimmed_front(std::string_view(received.text).substr(space)))};
+    if (answer.word == "ended") {
+      worker_ = -1;
+      answer.text = "it " + ending_of(static_cast<int>(parse_integer(answer.text).value_or(0)));
+    }
+    return answer;
+  }
+
+  void kill_worker() {
+    if (worker_ > 0) kill(worker_, SIGKILL);
+    while (worker_ > 0) {
+      const Received received = host_->receive(10);
+      answer_in(received.kind == Received::Kind::message ? received
+                                                         : Received{Received::Kind::ended});
+    }
+  }
+
+  const UserKernel kernel_;
+  std::string file_;
+  std::string symbol_;
+  TimeLimit limit_;
+  CallMemory memory_;
+  std::unique_ptr<Process> host_;
+  pid_t worker_ = -1;
+  bool was_called_ = false;  // this worker
+  bool has_hung_ = false;    // any worker
+  bool hurried_ = false;
+  std::string printed_;
+};
+
+}  // namespace
+
+Implementation load_user_kernel(const UserKernel& kernel) {
+  const auto worker = std::make_shared<Worker>(kernel);
+  const auto run = [worker](const auto& call) { return worker->run(call); };
+  Implementation implementation{.name = kernel.name, .isolation = worker};
+  if (kernel.operation == "append") {
+    implementation.append = run;
+  } else if (kernel.operation == "copy") {
+    implementation.copy_blocks = run;
+  } else if (kernel.operation == "roll") {
+    implementation.roll = run;
+  } else if (kernel.operation == "resize") {
+    implementation.resize = run;
+  } else if (kernel.operation == "merge") {
+    implementation.merge = run;
+  } else {
+    implementation.attend = run;
+  }
+  return implementation;
+}
+
+}  // namespace kvcontract
