@@ -68,7 +68,7 @@ TEST(FuzzCommand, SaysWhyItCannotRun) {
       {"no-such-model.gguf", "no-such-model.gguf"},
       {"--kernel simd --op roll", "it has no operation"},
       {"--replay fixtures/shortfin/model.json", "this is no case"},
-      {"--replay no-such.case", "cannot be read"},
+      {"--replay no-such.case", "cannot be opened"},
   };
   for (const auto& [line, words] : refusals) {
     const Ran run = fuzz_with(line);
