@@ -192,6 +192,7 @@ void compare_rules(Scope& scope, Comparison::Kind kind, const std::string& subje
 
 void compare_operations(RuntimeScope& runtime, Comparisons& out) {
   for (const CacheOperation& operation : runtime.contract().operations) {
+    if (operation.targets.empty()) continue;
     std::optional<Comparison> comparison;
     runtime.for_each_case([&] {
       const Evaluation::Tracer trace(runtime.evaluation());

@@ -115,10 +115,19 @@ struct OperationTarget {
   std::optional<std::int64_t> rank;  // how many axes the code indexes
 };
 
+// A lossy code for a row's entries. Its expressions see `entry`, the row's `largest` magnitude, and
+// then what was `stored`.
+struct RoundTrip {
+  Expression stored;
+  Expression restored;
+  Expression within;  // how far an entry may move
+};
+
 struct CacheOperation {
   std::string name;
   std::optional<Expression> when;
   std::vector<OperationTarget> targets;
+  std::optional<RoundTrip> round_trip;
   Advice advice;
 };
 

@@ -153,7 +153,14 @@ CacheOperation read_operation(const std::string& name, const Table& table,
                               const Contract& contract) {
   CacheOperation operation{.name = name,
                            .when = optional_expression(table, "when"),
-                           .advice = read_advice(table, {"when", "on"})};
+                           .advice = read_advice(table, {"when", "on", "round_trip"})};
+  if (table.has("round_trip")) {
+    const Table trip(table["round_trip"]);
+    trip.allow({"stored", "restored", "within"});
+    operation.round_trip = {parse_expression(trip.required("stored")),
+                            parse_expression(trip.required("restored")),
+                            parse_expression(trip.required("within"))};
+  }
   for (const auto& [tensor, value] : table.entries("on")) {
     const Table target(value);
     target.allow({"axis", "position", "rank"});

@@ -71,13 +71,15 @@ class NameChecker {
   void check(const EntryPoint& entry) { check(entry.each, entry.arguments, entry.results); }
   // The runtime's message may print the shapes of the operation's tensors.
   void check(const CacheOperation& operation) {
-    check(operation.when);
-    std::vector<std::string> added;
-    for (const OperationTarget& target : operation.targets) {
-      if (known_.insert(target.tensor).second) added.push_back(target.tensor);
-    }
-    check(operation.advice);
-    for (const std::string& tensor : added) known_.erase(tensor);
+    check(operation.when, operation.round_trip);
+    std::vector<std::string> tensors;
+    for (const OperationTarget& target : operation.targets) tensors.push_back(target.tensor);
+    check_with_all(tensors, operation.advice);
+  }
+  void check(const RoundTrip& trip) {
+    check_with_all({"entry", "largest"}, trip.stored);
+    check_with_all({"entry", "largest"}, trip.within);
+    check_with_all({"entry", "largest", "stored"}, trip.restored);
   }
 
   void check(const Rule& rule) {
@@ -122,6 +124,14 @@ class NameChecker {
     const auto [place, added] = known_.insert(local);
     check(item);
     if (added) known_.erase(place);
+  }
+
+  template <class Item>
+  void check_with_all(std::vector<std::string> locals, const Item& item) {
+    std::erase_if(locals, [&](const std::string& local) { return known_.contains(local); });
+    known_.insert(locals.begin(), locals.end());
+    check(item);
+    for (const std::string& local : locals) known_.erase(local);
   }
 
   void require(const std::string& name, const Expression& where) const {

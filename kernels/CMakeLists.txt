@@ -1,7 +1,7 @@
 kvcontract_layer(kernels
-  SOURCES element.cpp implementation.cpp reference.cpp validate.cpp views.cpp
+  SOURCES block_float.cpp element.cpp implementation.cpp reference.cpp validate.cpp views.cpp
   USES core
-  TESTS element_test.cpp reference_test.cpp)
+  TESTS block_float_test.cpp element_test.cpp reference_test.cpp)
 
 add_subdirectory(simd)
 

@@ -2,6 +2,8 @@
 //
 // Encoding rounds to nearest, ties to even. The 8-bit types saturate, as quantisers do; f16 and
 // bf16 overflow to infinity. NaN stays NaN, except that i8 has none and takes 0.
+//
+// bfloat8_b is a block float, and means nothing alone: see kernels/block_float.h.
 #pragma once
 
 #include <cmath>
@@ -18,11 +20,14 @@
 
 namespace kvcontract {
 
-enum class Element { f32, f16, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, i8 };
+enum class Element { f32, f16, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, i8, bfloat8_b };
 
+// Those that stand alone.
 inline constexpr Element all_elements[] = {Element::f32,      Element::f16,        Element::bf16,
                                            Element::f8e4m3fn, Element::f8e4m3fnuz, Element::f8e5m2,
                                            Element::i8};
+
+inline constexpr std::int64_t block_float_channels = 16;  // that share an exponent
 
 // The name in core/dtype.h, and the element of a dtype in any spelling that it accepts.
 std::string_view name_of(Element element);
@@ -126,7 +131,8 @@ KVCONTRACT_HOST_DEVICE auto with_codec(Element element, Visit visit) {
     case Element::f8e4m3fn:   return visit(F8e4m3fnCodec{});
     case Element::f8e4m3fnuz: return visit(F8e4m3fnuzCodec{});
     case Element::f8e5m2:     return visit(F8e5m2Codec{});
-    case Element::i8:         return visit(I8Codec{});
+    case Element::i8:
+    case Element::bfloat8_b:  return visit(I8Codec{});
     case Element::f32:        break;
   }
   // clang-format on

@@ -55,7 +55,7 @@ struct Attention {
 inline constexpr std::int64_t padding_slot = -1;
 
 // Stores each token's key and value as encode(x / scale), in float32 arithmetic. A per-token scale
-// is written too, and is token_scale() of the row.
+// is written too, and is token_scale() of the row. A bfloat8_b row is to_block_floats() of it.
 struct Append {
   Cache cache;
   Activations key;    // [tokens, kv_heads, key length]

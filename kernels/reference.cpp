@@ -8,6 +8,8 @@
 #include <numeric>
 #include <vector>
 
+#include "kernels/block_float.h"
+
 namespace kvcontract {
 namespace reference {
 namespace {
@@ -112,16 +114,25 @@ Status attend(const Attention& call) {
 
 void append_row(const Cache& cache, const CachePart& part, CacheRow row, const Activations& source,
                 std::int64_t token) {
-  if (!part.scales.per_token.empty()) {
-    float largest = 0;
-    for (std::int64_t channel = 0; channel < part.length; ++channel) {
-      largest = std::max(largest, std::abs(source.load(token, row.kv_head, channel)));
+  std::vector<float> channels(part.length);
+  float largest = 0;
+  for (std::int64_t channel = 0; channel < part.length; ++channel) {
+    channels[channel] = source.load(token, row.kv_head, channel);
+    largest = std::max(largest, std::abs(channels[channel]));
+  }
+  if (cache.element == Element::bfloat8_b) {
+    const BlockFloats packed = to_block_floats(channels);
+    std::copy(packed.scales.begin(), packed.scales.end(),
+              &part.scales.per_token[part.scales.index(row)]);
+    channels = packed.codes;
+  } else {
+    if (!part.scales.per_token.empty()) {
+      part.scales.per_token[part.scales.index(row)] = token_scale(cache.element, largest);
     }
-    part.scales.per_token[part.scales.index(row)] = token_scale(cache.element, largest);
+    for (float& value : channels) value /= part.scales.of(row);
   }
   for (std::int64_t channel = 0; channel < part.length; ++channel) {
-    store_element(cache.element, part.data, part.index(row, channel),
-                  source.load(token, row.kv_head, channel) / part.scales.of(row));
+    store_element(cache.element, part.data, part.index(row, channel), channels[channel]);
   }
 }
 
@@ -163,8 +174,10 @@ void move_token(const std::optional<TokenSlot>& from, const TokenSlot& to) {
         std::memmove(address(part, row, channel), bits, bytes);
       }
       if (part.scales.per_token.empty()) continue;
-      part.scales.per_token[part.scales.index(row)] =
-          from ? (from->cache.*member).scales.of(old_row) : 1;
+      for (std::int64_t run = 0; run < scales_per_row(to.cache.element, part.length); ++run) {
+        part.scales.per_token[part.scales.index(row) + run] =
+            from ? (from->cache.*member).scales.of(old_row, run) : 1;
+      }
     }
     if (to.cache.latent) break;
   }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/checked.h"
+#include "kernels/block_float.h"
 
 namespace kvcontract {
 namespace {
@@ -142,12 +143,15 @@ class Validator {
     require(is_quantised(cache.element) || !(per_tensor || per_token),
             "{} is {}, which takes no scales", name, name_of(cache.element));
     require(!(per_tensor && per_token), "{} has both kinds of scale", name);
+    require(per_token || cache.element != Element::bfloat8_b,
+            "{} is bfloat8_b, but has no shared exponents", name);
     if (!per_token) return;
     view(fmt::format("the scale tensor of {}", name), scales.per_token.data(),
          std::ssize(scales.per_token), 0,
          {{cache.num_blocks, scales.block_stride},
           {cache.block_size, scales.slot_stride},
-          {cache.kv_heads, scales.kv_head_stride}},
+          {cache.kv_heads, scales.kv_head_stride},
+          {scales_per_row(cache.element, part.length), 1}},
          access);
   }
 

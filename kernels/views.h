@@ -40,6 +40,7 @@ struct CacheRow {
 };
 
 // A stored element means itself times its row's scale. Only 8-bit caches have a scale other than 1.
+// A bfloat8_b cache always has per-token scales: in each row, adjacent ones for its runs.
 struct Scales {
   float per_tensor = 1;        // 1 when there are per-token scales
   std::span<float> per_token;  // [num_blocks, block_size, kv_heads], any axis order; or empty
@@ -50,8 +51,8 @@ struct Scales {
   constexpr std::int64_t index(CacheRow row) const {
     return row.block * block_stride + row.slot * slot_stride + row.kv_head * kv_head_stride;
   }
-  constexpr float of(CacheRow row) const {
-    return per_token.empty() ? per_tensor : per_token[index(row)];
+  constexpr float of(CacheRow row, std::int64_t run = 0) const {
+    return per_token.empty() ? per_tensor : per_token[index(row) + run];
   }
 };
 
@@ -83,7 +84,8 @@ struct Cache {
   // The value that an element stands for, with its scale applied.
   KVCONTRACT_HOST_DEVICE float load(const CachePart& part, CacheRow row,
                                     std::int64_t channel) const {
-    return load_element(element, part.data, part.index(row, channel)) * part.scales.of(row);
+    const std::int64_t run = element == Element::bfloat8_b ? channel / block_float_channels : 0;
+    return load_element(element, part.data, part.index(row, channel)) * part.scales.of(row, run);
   }
 };
 

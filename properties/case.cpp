@@ -55,7 +55,7 @@ constexpr Field all_fields[] = {
     field<&Case::layer_count>("block_count", 1, 4096),
     field<&Case::block_size>("block_size", 1, 1 << 24),
     field<&Case::num_blocks>("num_blocks", 1, most_i32),
-    element_field<&Case::cache_element>("cache_dtype", Element::i8),
+    element_field<&Case::cache_element>("cache_dtype", Element::bfloat8_b),
     element_field<&Case::query_element>("query_dtype", Element::bf16),
     field<&Case::token_scales>("token_scales"),
     field<&Case::layout>("layout", 0, most_i32),
@@ -177,8 +177,8 @@ std::string why_malformed(const Case& test) {
   }
   if (test.layer >= test.layer_count) return "the layer is past the model's last";
   if (test.pipeline_parallel > test.layer_count) return "there are more stages than layers";
-  if (test.token_scales && !is_quantised(test.cache_element))
-    return "only 8-bit caches have scales";
+  if (test.token_scales && !has_chosen_scales(test.cache_element))
+    return "only fp8 and i8 caches have scales to choose";
   if (test.property == Property::shards_concatenate && test.tensor_parallel == 1) {
     return "there is only one shard";
   }

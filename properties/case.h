@@ -75,6 +75,11 @@ inline std::string_view name_of(Property which) { return property_names[static_c
 constexpr bool is_attention(Operation operation) { return operation <= Operation::mixed; }
 bool applies(Property property, Operation operation);
 
+// Whether a cache's scales may be per tensor or per token. A block float's are part of its format.
+inline bool has_chosen_scales(Element element) {
+  return is_quantised(element) && element != Element::bfloat8_b;
+}
+
 struct Sequence {
   std::int64_t seq_len = 1;
   std::int64_t query_len = 1;  // its newest tokens: the queries, or those that are appended

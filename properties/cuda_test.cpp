@@ -87,6 +87,11 @@ TEST(CudaOnHost, HoldsWithEveryFeature) {
   EXPECT_EQ(faults_in(emulated(), space_with_every_feature(), cuda_cases(150)), "");
 }
 
+TEST(CudaOnHost, DeclinesBlockFloats) {
+  const Outcome outcome = check_case(emulated(), {.cache_element = Element::bfloat8_b});
+  EXPECT_EQ(outcome.kind, Outcome::Kind::declined);
+}
+
 TEST(CudaOnHost, HoldsOnTensorCores) {
   EXPECT_EQ(faults_in(emulated(), tensor_core_space(), cuda_cases(100)), "");
 }

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "contracts/shapes.h"
+#include "core/error.h"
 
 namespace kvcontract {
 namespace {
@@ -95,7 +98,9 @@ std::optional<Finding> smallest_failure(const std::string& operation, const Oper
       before.entries.resize(before.shape[0] * before.stride(0));
       std::iota(before.entries.begin(), before.entries.end(), 1);
       for (std::int64_t amount = 1; amount < length; ++amount) {
-        const Numbered wanted = operated(operation, before, meant, meant, amount);
+        const Numbered wanted = operation == "chunk" || operation == "join"
+                                    ? before
+                                    : operated(operation, before, meant, meant, amount);
         const Numbered got = operated(operation, before, used, meant, amount);
         ++case_count;
         if (got == wanted) continue;
@@ -116,6 +121,53 @@ std::optional<Finding> smallest_failure(const std::string& operation, const Oper
   return std::nullopt;
 }
 
+// On rows of two entries, since what becomes of one depends only on it and on the row's largest.
+std::optional<Finding> smallest_loss(Scope& scope, const std::string& operation,
+                                     const RoundTrip& trip, std::int64_t& case_count) {
+  constexpr int steps = 100;
+  constexpr double slack = 1 + 1e-9;  // for the rounding of the expressions themselves
+  for (const double magnitude : {1.0, 0.003, 700.0}) {
+    for (int step = 0; step <= 2 * steps; ++step) {
+      const double value = magnitude * (step % 2 == 0 ? -step / 2 : step / 2 + 1) / steps;
+      const Local largest{"largest", magnitude};
+      const Local entry{"entry", value, &largest};
+      const Local stored{"stored", scope.evaluate(trip.stored, &entry), &entry};
+      const Value restored = scope.evaluate(trip.restored, &stored);
+      const Value within = scope.evaluate(trip.within, &entry);
+      if (!restored.is_number() || !within.is_number()) {
+        const Expression& culprit = restored.is_number() ? trip.within : trip.restored;
+        throw InputError(culprit.origin(), "this gives no number");
+      }
+      ++case_count;
+      if (std::abs(restored.real() - value) <= within.real() * slack) continue;
+      return Finding{
+          .message = fmt::format("after {} and back, the row [{:g}, {:g}] has {:g} for {:g}",
+                                 operation, value, magnitude, restored.real(), value),
+          .expected = value,
+          .actual = restored,
+          .notes = {fmt::format("it is stored as {}, and may move by {:g}", stored.value.plain(),
+                                within.real())},
+          .failing_case = Value::Map{{"operation", operation},
+                                     {"seq_lens", Value::List{1}},
+                                     {"row", Value::List{value, magnitude}}}};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> first_failure(RuntimeScope& runtime, const CacheOperation& operation,
+                                     std::int64_t& case_count) {
+  std::optional<Finding> finding;
+  for (const OperationTarget& target : operation.targets) {
+    const auto forms =
+        possible_forms(runtime, runtime.contract().find_tensor(target.tensor)->forms);
+    if (finding || forms.empty()) continue;
+    finding = smallest_failure(operation.name, target, *forms.back(), case_count);
+  }
+  if (finding || !operation.round_trip) return finding;
+  return smallest_loss(runtime, operation.name, *operation.round_trip, case_count);
+}
+
 }  // namespace
 
 std::int64_t run_declared_operations(const Deployment& deployment, Report& report) {
@@ -123,23 +175,25 @@ std::int64_t run_declared_operations(const Deployment& deployment, Report& repor
   Binding binding(deployment);
   RuntimeScope& runtime = binding.runtime;
   for (const CacheOperation& operation : deployment.runtime->operations) {
-    runtime.in_case({}, [&] {
-      if (runtime.holds(operation.when) != true) return;
-      report.compared.push_back({"operation-contents", operation.name});
-      for (const OperationTarget& target : operation.targets) {
-        const auto forms =
-            possible_forms(runtime, deployment.runtime->find_tensor(target.tensor)->forms);
-        auto finding = forms.empty()
-                           ? std::nullopt
-                           : smallest_failure(operation.name, target, *forms.back(), case_count);
-        if (!finding) continue;
-        finding->rule = "operation-contents";
-        finding->severity = operation.advice.severity;
-        finding->fix = runtime.render(operation.advice.fix);
-        report.findings.push_back(std::move(*finding));
-        return;
-      }
-    });
+    bool ran = false;
+    std::optional<Finding> finding;
+    const auto run = [&] {
+      if (finding || runtime.holds(operation.when) != true) return;
+      ran = true;
+      finding = first_failure(runtime, operation, case_count);
+      if (finding) finding->fix = runtime.render(operation.advice.fix);
+    };
+    // A tensor's axes are in one order in every layer, but a code may differ between them.
+    if (operation.round_trip) {
+      runtime.for_each_case(run);
+    } else {
+      runtime.in_case({}, run);
+    }
+    if (ran) report.compared.push_back({"operation-contents", operation.name});
+    if (!finding) continue;
+    finding->rule = "operation-contents";
+    finding->severity = operation.advice.severity;
+    report.findings.push_back(std::move(*finding));
   }
   return case_count;
 }

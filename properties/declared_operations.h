@@ -11,7 +11,8 @@ namespace kvcontract {
 // code uses, and compares the contents with what is meant. Adds the smallest failure of each.
 //
 // `roll` drops the oldest entries. `chunk` and `join` must undo each other. Any other operation
-// takes the first entries. Returns how many cases were tried.
+// takes the first entries. A round trip must restore each entry of a row to within its bound.
+// Returns how many cases were tried.
 std::int64_t run_declared_operations(const Deployment& deployment, Report& report);
 
 }  // namespace kvcontract

@@ -112,7 +112,7 @@ class Draft {
     set("query_dtype", quantised || sometimes(Feature::mixed_precision, 3)
                            ? choices_.between(0, static_cast<std::int64_t>(Element::bf16))
                            : static_cast<std::int64_t>(test_.cache_element));
-    set("token_scales", flag(quantised && sometimes(Feature::token_scales, 2)));
+    set("token_scales", flag(has_chosen_scales(test_.cache_element) && sometimes(Feature::token_scales, 2)));
     set("layout",
         !space_.has(Feature::any_layout) || choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/block_float.h"
 #include "properties/choices.h"
 #include "properties/rounding.h"
 
@@ -14,7 +15,7 @@ class InputMaker {
   explicit InputMaker(const Case& test) : test_(test), random_(test.seed, 1) {}
 
   Inputs make() {
-    if (is_quantised(test_.cache_element) && !test_.token_scales) {
+    if (has_chosen_scales(test_.cache_element) && !test_.token_scales) {
       inputs_.key_scale = 0.011F;
       inputs_.value_scale = test_.latent ? inputs_.key_scale : 0.017F;
     }
@@ -41,20 +42,17 @@ class InputMaker {
   static float plain(std::int64_t, float noise) { return noise; }
   static float leaning(std::int64_t channel, float noise) { return lean(channel) + noise / 16; }
 
-  float storable(float value, float scale) const {
-    return round_to(test_.cache_element, value / scale);
-  }
-
   DenseRows random_rows(std::int64_t tokens, std::int64_t length, float tensor_scale,
                         float (*shaped)(std::int64_t channel, float noise)) {
     DenseRows rows{test_.kv_heads, length};
     rows.stored.reserve(tokens * test_.kv_heads * length);
+    std::vector<float> channels(length);
     for (std::int64_t row = 0; row < tokens * test_.kv_heads; ++row) {
       const float scale = test_.token_scales ? (2 + random_.signed_unit()) / 128 : tensor_scale;
-      rows.scales.push_back(scale);
       for (std::int64_t channel = 0; channel < length; ++channel) {
-        rows.stored.push_back(storable(shaped(channel, random_.signed_unit()), scale));
+        channels[channel] = stepped(test_, channel, shaped(channel, random_.signed_unit()));
       }
+      rows.add_row(test_.cache_element, channels, scale);
     }
     return rows;
   }
@@ -73,7 +71,7 @@ class InputMaker {
   void set_to_one(DenseRows& values, std::int64_t token, std::int64_t kv_head,
                   std::int64_t channel) const {
     values.stored[(token * values.kv_heads + kv_head) * values.length + channel] =
-        storable(1, values.scale(token, kv_head));
+        round_to(test_.cache_element, 1 / values.scale(token, kv_head));
   }
 
   // Losing or doubling the one token of a channel then changes it wholly, however long the context.
@@ -177,6 +175,22 @@ class InputMaker {
 };
 
 }  // namespace
+
+void DenseRows::add_row(Element element, std::span<const float> channels, float scale) {
+  scales.push_back(scale);
+  if (element != Element::bfloat8_b) {
+    for (const float value : channels) stored.push_back(round_to(element, value / scale));
+    return;
+  }
+  const BlockFloats packed = to_block_floats(channels);
+  for (std::size_t channel = 0; channel < channels.size(); ++channel)
+    stored.push_back(packed[channel]);
+}
+
+float stepped(const Case& test, std::int64_t channel, float value) {
+  if (test.cache_element != Element::bfloat8_b) return value;
+  return std::ldexp(value, -static_cast<int>(channel / block_float_channels % 3));
+}
 
 Inputs make_inputs(const Case& test) { return InputMaker(test).make(); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "properties/case.h"
@@ -9,11 +10,15 @@
 namespace kvcontract {
 
 // One sequence's keys or values, as the cache holds them. A row means `stored` times its scale.
+// Block floats are held with their exponents applied, and a scale of 1.
 struct DenseRows {
   std::int64_t kv_heads = 0;
   std::int64_t length = 0;
   std::vector<float> stored;  // [tokens, kv_heads, length], each exact in the cache's element
   std::vector<float> scales;  // [tokens, kv_heads]
+
+  // Rounds one KV head's channels of the next token as a cache of `element` would.
+  void add_row(Element element, std::span<const float> channels, float scale);
 
   const float* row(std::int64_t token, std::int64_t kv_head) const {
     return &stored[(token * kv_heads + kv_head) * length];
@@ -39,6 +44,9 @@ struct Inputs {
   std::vector<float> alibi_slopes;  // [query_heads], or empty
   std::vector<float> sinks;         // likewise
 };
+
+// Gives each run of block floats an exponent unlike its neighbours', so that taking theirs shows.
+float stepped(const Case& test, std::int64_t channel, float value);
 
 Inputs make_inputs(const Case& test);
 

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
+#include "kernels/simd/simd.h"
 #include "properties/search.h"
 
 namespace kvcontract {
@@ -21,6 +24,44 @@ TEST(ReferenceProperties, PartsMergeWithBothAlibiAndSinks) {
   Space space = space_with_every_feature();
   space.fix("property", {"parts-merge-to-whole"}).fix("alibi", {1}).fix("sinks", {1});
   EXPECT_EQ(faults_in(reference_implementation(), space, 10), "");
+}
+
+Space space_of_block_floats() {
+  Space space = space_with_every_feature();
+  return space.fix("cache_dtype", {"bfloat8_b"});
+}
+
+TEST(ReferenceProperties, HoldOnBlockFloats) {
+  EXPECT_EQ(faults_in(reference_implementation(), space_of_block_floats(), 300), "");
+}
+
+// An i8 cache with per-token scales is the same, but for one scale in each row.
+template <class Call>
+Kernel<Call> with_one_exponent(Kernel<Call> kernel) {
+  return [=](Call call) {
+    call.cache.element = Element::i8;
+    return kernel(call);
+  };
+}
+
+TEST(ReferenceProperties, FailWhereARowSharesOneExponent) {
+  const Implementation reference = reference_implementation();
+  Space space = space_of_block_floats();
+  space.features.erase(Feature::invalid);
+  for (const Implementation& faulty :
+       {Implementation{.attend = with_one_exponent(reference.attend)},
+        Implementation{.copy_blocks = with_one_exponent(reference.copy_blocks)}}) {
+    const SearchResult result = search(faulty, space, {.cases = 100});
+    ASSERT_TRUE(result.failure);
+    EXPECT_EQ(std::max(result.failure->test.key_length, result.failure->test.value_length), 17);
+  }
+  EXPECT_TRUE(search({.append = with_one_exponent(reference.append)}, space, {.cases = 100}).failure);
+}
+
+TEST(ReferenceProperties, AloneTakeBlockFloats) {
+  Space space = space_of_block_floats();
+  space.features.erase(Feature::invalid);
+  EXPECT_EQ(search(simd_implementation(), space, {.cases = 10}).declined(), 10);
 }
 
 TEST(ReferenceProperties, HoldInHugePools) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "kernels/block_float.h"
 #include "kernels/isolation.h"
 #include "properties/choices.h"
 
@@ -76,7 +77,9 @@ StagedCache::StagedCache(Arena& arena, const Case& test, const Inputs& inputs, c
     add_part(arena, test, *buffers[layout.value.buffer], view_.value, "value_scales",
              inputs.value_scale);
   }
-  sparse = sparse || (test.token_scales && parts_[0].scales->is_sparse());
+  sparse = sparse || std::any_of(parts_.begin(), parts_.end(), [](const Part& part) {
+             return part.scales != nullptr && part.scales->is_sparse();
+           });
 
   for (const auto& [block, slots] : contents) {
     for (std::int64_t slot = 0; slot < std::ssize(slots); ++slot) {
@@ -89,14 +92,15 @@ void StagedCache::add_part(Arena& arena, const Case& test, Buffer& elements, Cac
                            const std::string& name, float tensor_scale) {
   Part& part = parts_.emplace_back(Part{&elements, nullptr, channel_offsets(view)});
   view.scales.per_tensor = tensor_scale;
-  if (!test.token_scales) return;
-  const std::int64_t per_block = view_.block_size * view_.kv_heads;
+  if (!test.token_scales && test.cache_element != Element::bfloat8_b) return;
+  const std::int64_t per_row = scales_per_row(test.cache_element, view.length);
+  const std::int64_t per_block = view_.block_size * view_.kv_heads * per_row;
   part.scales = &arena.add(name, Element::f32, view_.num_blocks * per_block, poison_);
   const bool slots_first = test.layout % 2 == 0;
   view.scales = {.per_token = part.scales->floats(),
                  .block_stride = per_block,
-                 .slot_stride = slots_first ? view_.kv_heads : 1,
-                 .kv_head_stride = slots_first ? 1 : view_.block_size};
+                 .slot_stride = per_row * (slots_first ? view_.kv_heads : 1),
+                 .kv_head_stride = per_row * (slots_first ? 1 : view_.block_size)};
 }
 
 void StagedCache::write(Twin twin, std::int64_t block, std::int64_t slot, const Slot& content) {
@@ -110,15 +114,25 @@ void StagedCache::write(Twin twin, std::int64_t block, std::int64_t slot, const 
     const std::vector<float> filler(rows != nullptr ? 0 : view.length, zeros ? 0 : poison_);
     for (std::int64_t kv_head = 0; kv_head < view_.kv_heads; ++kv_head) {
       const std::int64_t model_head = first_kv_head_ + kv_head;
+      const float* channels =
+          rows != nullptr ? rows->row(content.token, model_head) : filler.data();
+      BlockFloats packed;
+      if (view_.element == Element::bfloat8_b && rows != nullptr) {
+        packed = to_block_floats({channels, part.offsets.size()});
+        channels = packed.codes.data();
+      }
       part.elements->write(twin, start_of_row(view.address, block, slot, kv_head), part.offsets,
-                           rows != nullptr ? rows->row(content.token, model_head) : filler.data());
+                           channels);
       if (part.scales == nullptr) continue;
       const float scale = rows != nullptr ? rows->scale(content.token, model_head)
                           : zeros         ? 1
                                           : poison_;
-      const std::int64_t index = view.scales.block_stride * block + view.scales.slot_stride * slot +
+      const std::int64_t first = view.scales.block_stride * block + view.scales.slot_stride * slot +
                                  view.scales.kv_head_stride * kv_head;
-      part.scales->write(twin, 0, {&index, 1}, &scale);
+      for (std::int64_t run = 0; run < scales_per_row(view_.element, view.length); ++run) {
+        part.scales->write(twin, first, {&run, 1},
+                           packed.scales.empty() ? &scale : &packed.scales[run]);
+      }
     }
   }
 }

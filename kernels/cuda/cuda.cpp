@@ -1,5 +1,6 @@
 #include "kernels/cuda/cuda.h"
 
+#include "kernels/block_float.h"
 #include "kernels/cuda/job.h"
 
 namespace kvcontract {
@@ -9,6 +10,7 @@ namespace {
 template <class Call>
 Kernel<Call> kernel_on(const std::shared_ptr<Device>& device) {
   return validated<Call>([device](const Call& call) -> Status {
+    if (Status status = decline_block_floats(call.cache.element); !status.ok()) return status;
     try {
       const Job job(*device, call);
       job.launch();
