@@ -34,7 +34,12 @@ void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding
       const auto again = refit();
       return again && again->holds();
     };
-    for (const KnownMistake& mistake : mistakes_that_fit(runtime, fits)) {
+    // With as many shards as query heads to a KV head, a shard's query heads are the model's KV
+    // heads. A size that the model states as it is makes the plainer story.
+    std::vector<KnownMistake> mistakes = mistakes_that_fit(runtime, fits);
+    std::stable_partition(mistakes.begin(), mistakes.end(),
+                          [](const KnownMistake& each) { return !each.cause.factor.empty(); });
+    for (const KnownMistake& mistake : mistakes) {
       finding.notes.push_back((finding.causes.empty() ? "" : "or ") + mistake.story);
       finding.causes.push_back(mistake.cause);
     }

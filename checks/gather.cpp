@@ -50,6 +50,7 @@ class DeploymentBuilder {
       if (shown.is(Value::Type::text)) asked = shown.text();
       origin = {.file = role.document->path};
     }
+    if (asked.empty()) asked = release_of_flags(runtime.contract(runtime.newest_release()));
     const std::string release =
         asked.empty() ? runtime.newest_release() : runtime.release_for(asked, origin);
     deployment_.runtime = &runtime.contract(release);
@@ -63,14 +64,30 @@ class DeploymentBuilder {
     }
   }
 
+  // A flag that later releases dropped dates a deployment, as a file does.
+  std::string release_of_flags(const Contract& newest) const {
+    for (const FileKind& kind : newest.files) {
+      if (kind.format != "flags" || !kind.release) continue;
+      const Value shown = release_shown(newest, kind, flags_of(newest).values);
+      if (shown.is(Value::Type::text)) return shown.text();
+    }
+    return {};
+  }
+
+  RuntimeFlags flags_of(const Contract& runtime) const {
+    std::vector<Value> files;
+    for (const Role& role : cast_.roles) {
+      if (role.file_kind != nullptr && role.file_kind->holds_flags) files.push_back(role.keys);
+    }
+    return parse_runtime_flags(runtime, request_.runtime_flags, files);
+  }
+
   // Returns the keys that the runtime's flags override in the model.
   Value add_runtime_files() {
     const Contract& runtime = *deployment_.runtime;
-    std::vector<Value> flag_files;
     for (const Role& role : cast_.roles) {
       if (role.file_kind == nullptr) continue;
       deployment_.runtime_files[role.file_kind->name] = {role.document, role.keys};
-      if (role.file_kind->holds_flags) flag_files.push_back(role.keys);
       check_whole(*role.document, request_.headers_only, report_);
       if (auto weights = arrange_weights(runtime, *role.document)) {
         deployment_.runtime_weights.push_back(std::move(*weights));
@@ -80,7 +97,7 @@ class DeploymentBuilder {
       throw InputError({.flag = "-- " + join(request_.runtime_flags, " ")},
                        "these are a runtime's flags; say which with --runtime");
     }
-    const RuntimeFlags flags = parse_runtime_flags(runtime, request_.runtime_flags, flag_files);
+    const RuntimeFlags flags = flags_of(runtime);
     for (const FileKind& kind : runtime.files) {
       if (kind.format == "flags") deployment_.runtime_files[kind.name] = {nullptr, flags.values};
     }

@@ -37,6 +37,9 @@ void compare_observed_dtype(RuntimeScope& runtime, const Observation& observatio
     finding.causes = {{.confidence = Confidence::certain, .constraint = {"cache_dtype"}}};
     finding.notes = {
         fmt::format("cache_dtype is {} ({})", stated.plain(), stated.origin()->place())};
+    if (runtime.statements("cache_dtype").empty() && stated.origin()->flag.empty()) {
+      finding.fix = "if you chose it, say so with --set cache_dtype=" + observation.dtype;
+    }
   }
   out.all.back().mismatch = {.finding = finding, .trace = trace};
 }

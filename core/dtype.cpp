@@ -40,6 +40,7 @@ constexpr std::pair<std::string_view, std::string_view> dtype_spellings[] = {
     {"uint8", "u8"},      {"uint16", "u16"},  {"uint32", "u32"},  {"uint64", "u64"},
     {"ui8", "u8"},        {"i1", "bool"},
     {"float8_e4m3fn", "f8e4m3fn"},     {"fp8_e4m3", "f8e4m3fn"},  {"f8_e4m3", "f8e4m3fn"},
+    {"fp8", "f8e4m3fn"},
     {"float8_e4m3fnuz", "f8e4m3fnuz"}, {"f8_e4m3fnuz", "f8e4m3fnuz"},
     {"float8_e5m2", "f8e5m2"},         {"fp8_e5m2", "f8e5m2"},    {"f8_e5m2", "f8e5m2"},
     {"float8_e5m2fnuz", "f8e5m2fnuz"}, {"f8_e8m0", "f8e8m0"},
