@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "kernels/block_float.h"
+
 namespace kvcontract {
 namespace {
 
@@ -77,6 +79,10 @@ class ArgumentList : public CallArguments {
   }
 
   void add_cache_tensors(const Cache& cache, const CacheMembers& members) {
+    if (const Status status = decline_block_floats(cache.element); !status.ok()) {
+      obstacle = status.message;  // DLPack has no such dtype
+      return;
+    }
     const auto presented =
         std::find_if(memory_.caches.begin(), memory_.caches.end(),
                      [&](const PresentedCache& each) { return each.buffers[0] == cache.key.data; });
