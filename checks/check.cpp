@@ -67,11 +67,8 @@ void describe_needs(const Deployment& deployment, const std::vector<Patch>& repa
 
   if (deployment.has_runtime) report.tensors = expected_tensors(runtime);
   report.memory = cache_memory(runtime);
-  std::vector<std::string> names;
-  for (const Quantity& quantity : quantities()) names.emplace_back(quantity.name);
-  for (const auto& [name, declared] : deployment.runtime->quantities) names.push_back(name);
   runtime.in_case({}, [&] {
-    for (const std::string& name : names) {
+    for (const std::string& name : deployment.runtime->quantity_names()) {
       const Value value = is_model_quantity(name) ? Value() : runtime.get(name);
       if (value.is_known() && !value.is_nothing() &&
           (deployment.has_runtime || value.origin()->rule.empty())) {
@@ -108,8 +105,7 @@ Report check(const Deployment& deployment) {
     report.unchecked.push_back({Unchecked::Kind::blocking, "the paths",
                                 "they hold no model, and no runtime's config or module"});
   }
-  std::stable_sort(report.findings.begin(), report.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
+  sort_by_severity(report.findings);
   return report;
 }
 

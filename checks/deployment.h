@@ -32,6 +32,7 @@ struct Deployment {
 
   Value settings;
   std::vector<Observation> observations;
+  std::vector<std::string> waived_rules;
 
   // Its name and runtime, and what the files showed before any was compared.
   Report opening;

@@ -139,6 +139,11 @@ class Explainer {
     }
   }
 
+  bool is_waived(const Finding& finding) const {
+    const std::vector<std::string>& waived = deployment_.waived_rules;
+    return std::count(waived.begin(), waived.end(), finding.rule) > 0;
+  }
+
   // One setting that breaks several rules is one mistake.
   void propose(const Comparison& broken, Finding& finding) {
     if (broken.mismatch->rule->derived || finding.severity == Severity::note) return;
@@ -148,7 +153,7 @@ class Explainer {
     for (const Comparison* other : open()) {
       const Finding& follower = other->mismatch->finding;
       if (other->kind != broken.kind || follower.severity < finding.severity ||
-          !proposal.mended.contains(other->id()))
+          !proposal.mended.contains(other->id()) || is_waived(finding) || is_waived(follower))
         continue;
       finding.notes.push_back("also, " + follower.message);
       unexplained_.erase(other->id());

@@ -80,6 +80,9 @@ class FlagParser {
       const std::string name = normal_flag(word->substr(0, equals));
       const Flag* flag = find(name);
       Origin origin{.flag = *word, .key = word->substr(0, equals)};
+      if (name.starts_with('-') && name.find(' ') != std::string::npos) {
+        throw InputError(origin, "this is one word; give each flag and value as a word of its own");
+      }
       const bool value_follows = equals == std::string::npos && word + 1 != words.end() &&
                                  (!word[1].starts_with('-') || typed_word(word[1]).is_number());
       const Flag* whole = flag == nullptr ? find(name.substr(0, name.find('.'))) : nullptr;

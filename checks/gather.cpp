@@ -23,6 +23,7 @@ class DeploymentBuilder {
     report_ = {.name = cast_.name, .unchecked = evidence->unread, .strict = request_.strict};
     report_.unchecked.insert(report_.unchecked.end(), cast_.left_out.begin(), cast_.left_out.end());
     deployment_.evidence = std::move(evidence);
+    deployment_.waived_rules = request_.waived_rules;
     choose_release();
     deployment_.settings = parse_settings(request_.settings, *deployment_.runtime, library_);
     for (const std::string& shape : request_.shapes) {

@@ -5,7 +5,6 @@
 
 #include "checks/compare.h"
 #include "checks/trials.h"
-#include "core/quantity.h"
 
 namespace kvcontract {
 namespace {
@@ -30,18 +29,23 @@ std::vector<const Comparison*> distinct_clues(const std::vector<const Comparison
 }
 
 // Most trials fail at once, so each is first made on the weights of the clues' layers alone.
-Deployment sample_of(Deployment deployment, const std::vector<const Comparison*>& clues) {
+// Empty if there are no weights.
+std::optional<Deployment> sample_of(Deployment deployment,
+                                    const std::vector<const Comparison*>& clues) {
   std::set<std::int64_t> layers = {0};
   for (const Comparison* clue : clues) {
     const auto layer = clue->mismatch->indices.find("layer");
     if (layer != clue->mismatch->indices.end() && layer->second.is_number())
       layers.insert(layer->second.integer());
   }
-  for (StoredWeights& weights : deployment.runtime_weights) weights.sampled_layers = layers;
-  for (DeployedModel& model : deployment.models) {
-    for (StoredWeights& weights : model.weights) weights.sampled_layers = layers;
-  }
-  return deployment;
+  bool has_weights = false;
+  const auto sample = [&](std::vector<StoredWeights>& files) {
+    for (StoredWeights& weights : files) weights.sampled_layers = layers;
+    has_weights = has_weights || !files.empty();
+  };
+  sample(deployment.runtime_weights);
+  for (DeployedModel& model : deployment.models) sample(model.weights);
+  return has_weights ? std::optional(std::move(deployment)) : std::nullopt;
 }
 
 // A key that its file lacks, and that is not the quantity's own, is the last thing to suspect.
@@ -129,10 +133,11 @@ class Repairer {
     std::vector<Patch> patches = applied_;
     patches.push_back(patch);
     try {
-      Binding quick(sample_, patches);
-      Repair trial{.patch = patch, .after = compare_all(quick)};
-      if (tally(trial, clues_) == nullptr) return;
-
+      if (sample_) {
+        Binding quick(*sample_, patches);
+        Repair trial{.patch = patch, .after = compare_all(quick)};
+        if (tally(trial, clues_) == nullptr) return;
+      }
       Binding binding(deployment_, patches);
       Repair repair{.patch = patch, .after = compare_all(binding)};
       const Comparison* lead = tally(repair, open_);
@@ -204,13 +209,8 @@ class Repairer {
       new_scope = &after.models[index];
       repair.authority = static_cast<int>(index) + 1;
     }
-    std::vector<std::string> names;
-    for (const Quantity& quantity : quantities()) names.emplace_back(quantity.name);
-    for (const auto& [name, declared] : new_scope->contract().quantities) names.push_back(name);
-
     new_scope->in_case(lead.indices, [&] {
-      old_scope->in_case(lead.indices,
-                         [&] { find_quantity_of(names, *old_scope, *new_scope, repair); });
+      old_scope->in_case(lead.indices, [&] { find_quantity_of(*old_scope, *new_scope, repair); });
       for (const KnownMistake& mistake : possible_mistakes(*new_scope)) {
         if (!repair.mistake && mistake.quantity == repair.quantity &&
             mistake.wrong_value == repair.was)
@@ -225,9 +225,8 @@ class Repairer {
   }
 
   // The quantity that is the key's own value, or else the first that changes with it.
-  static void find_quantity_of(const std::vector<std::string>& names, Scope& before, Scope& after,
-                               Repair& repair) {
-    for (const std::string& name : names) {
+  static void find_quantity_of(Scope& before, Scope& after, Repair& repair) {
+    for (const std::string& name : after.contract().quantity_names()) {
       const Value was = before.get(name);
       const Value becomes = after.get(name);
       if (was == becomes || !was.is_known()) continue;
@@ -245,7 +244,7 @@ class Repairer {
   const Comparisons& current_;
   const std::vector<const Comparison*>& open_;
   std::vector<const Comparison*> clues_;
-  Deployment sample_;
+  std::optional<Deployment> sample_;
   std::set<std::string> broken_;
   std::vector<Repair> best_;
 };

@@ -12,6 +12,7 @@ struct Request {
   std::vector<std::string> settings;       // "block_size=16"
   std::vector<std::string> shapes;         // "key_cache=256x8x16x128xf16"
   std::vector<std::string> runtime_flags;  // the words after --
+  std::vector<std::string> waived_rules;   // their findings must not take in any other
   bool headers_only = false;
   bool strict = false;
   bool plots_memory = false;  // work out CacheMemory::by_context too

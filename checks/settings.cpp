@@ -55,12 +55,9 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
     return accepted;
   }
   if (declared == runtime.quantities.end()) {
-    std::vector<std::string> names;
-    for (const Quantity& quantity : quantities()) names.emplace_back(quantity.name);
-    for (const auto& [own, ignored] : runtime.quantities) names.push_back(own);
+    std::vector<std::string> names = runtime.quantity_names();
     const std::string hint = did_you_mean(name, names);
     std::sort(names.begin(), names.end());
-    names.erase(std::unique(names.begin(), names.end()), names.end());
     throw InputError(*value.origin(),
                      fmt::format("there is no quantity `{}`{}", name,
                                  hint.empty() ? "; there are " + listed(names, "and", 64) : hint));

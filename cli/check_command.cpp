@@ -3,12 +3,25 @@
 #include "checks/check.h"
 #include "checks/matrix.h"
 #include "cli/output.h"
+#include "project/project.h"
 
 namespace kvcontract {
 namespace {
 
+Project with_options(Project project, const Arguments& arguments) {
+  const std::vector<std::string>& folders = arguments.contract_folders;
+  project.contract_folders.insert(project.contract_folders.begin(), folders.begin(), folders.end());
+  for (ProjectEntry& entry : project.entries) {
+    entry.options.strict |= arguments.request.strict;
+    entry.options.headers_only |= arguments.request.headers_only;
+  }
+  return project;
+}
+
 std::vector<Report> checked(const Arguments& arguments) {
   try {
+    if (auto project = project_of(arguments.request))
+      return check(with_options(std::move(*project), arguments));
     Library library(arguments.contract_folders);
     if (arguments.request.runtime == "all")
       return check_on_every_runtime(library, arguments.request);

@@ -19,7 +19,7 @@ struct Arguments {
   std::string format = "text";
   std::vector<std::string> output_paths;
   std::string log_path;
-  std::string name;  // of a contract
+  std::string name;  // of a contract or a rule
   FuzzRequest fuzz;
 };
 
@@ -35,6 +35,7 @@ Exit run_report(const Arguments& arguments, const Console& console);
 Exit run_explain(const Arguments& arguments, const Console& console);
 Exit run_fuzz(const Arguments& arguments, const Console& console);
 Exit run_contracts(const Arguments& arguments, const Console& console);
+Exit run_rules(const Arguments& arguments, const Console& console);
 
 Exit exit_for(const std::vector<Report>& reports);
 

@@ -52,7 +52,9 @@ class CommandLine {
     app_.require_subcommand(1);
     app_.footer("Exit status: 0 holds, 1 violated, 2 could not check.");
 
-    if (CLI::App* check = add_command("check", "Give findings and a verdict", run_check)) {
+    if (CLI::App* check = add_command(
+            "check", "Give findings and a verdict; with no PATH, on all of kvcontract.toml",
+            run_check)) {
       add_deployment_options(*check);
       check->add_flag("--strict", arguments.request.strict,
                       "Fail on warnings, and on anything left unchecked");
@@ -76,6 +78,11 @@ class CommandLine {
       contracts->add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
       add_contracts_option(*contracts);
       add_format_option(*contracts, {"text", "json"});
+    }
+    if (CLI::App* rules = add_command("rules", "List rules, or explain one", run_rules)) {
+      rules->add_option("ID", arguments.name, "As a finding gives it")->type_name("");
+      add_contracts_option(*rules);
+      add_format_option(*rules, {"text", "json", "markdown"});
     }
   }
 

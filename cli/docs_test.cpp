@@ -50,7 +50,8 @@ class PageFollower {
 };
 
 TEST(Docs, ShowWhatTheProgramPrints) {
-  for (const char* page : {"README.md", "docs/writing-a-contract.md", "docs/explaining.md"}) {
+  for (const char* page :
+       {"README.md", "docs/writing-a-contract.md", "docs/explaining.md", "docs/many-models.md"}) {
     EXPECT_GT(PageFollower().follow(page), 0) << page;
   }
 }

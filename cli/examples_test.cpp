@@ -7,7 +7,7 @@
 #include "cli/test_run.h"
 #include "contracts/table.h"
 #include "core/text.h"
-#include "readers/input.h"
+#include "rulebook/rulebook.h"
 
 namespace kvcontract {
 namespace {
@@ -43,6 +43,15 @@ std::string first_cause(const Value& report) {
   return join(names, " ");
 }
 
+bool has_rulebook_entry(const std::string& id) {
+  static const std::vector<RuleEntry> entries = [] {
+    Library library;
+    return rule_entries(library);
+  }();
+  return std::any_of(entries.begin(), entries.end(),
+                     [&](const RuleEntry& entry) { return entry.id == id; });
+}
+
 void run_example(const fs::path& folder, const Table& file, const Table& example) {
   example.allow({"run", "files", "errors", "warnings", "cause", "says", "exit"});
   const Workplace here;
@@ -56,6 +65,10 @@ void run_example(const fs::path& folder, const Table& file, const Table& example
 
   EXPECT_EQ(ran.rules("error"), example.texts("errors"));
   EXPECT_EQ(ran.rules("warning"), example.texts("warnings"));
+  for (const Value& finding : ran.findings()) {
+    if (std::count(words.begin(), words.end(), "--contracts") > 0) break;
+    EXPECT_TRUE(has_rulebook_entry(finding["rule"].text())) << finding["rule"].text();
+  }
   const int usual_exit = words[0] == "check" && example.has("errors") ? 1 : 0;
   EXPECT_EQ(ran.exit, example.has("exit") ? example["exit"].integer() : usual_exit);
   if (example.has("cause")) {
@@ -67,8 +80,7 @@ void run_example(const fs::path& folder, const Table& file, const Table& example
 class Examples : public testing::TestWithParam<std::string> {};
 
 TEST_P(Examples, Hold) {
-  const Input input = Input::open(GetParam());
-  const Table file(parse_toml(input.read_up_to(0, input.size()), GetParam()));
+  const Table file(parse_toml(read_toml_text(GetParam()), GetParam()));
   file.allow({"format", "files", "cases"});
   ASSERT_FALSE(file.members("cases").empty());
   for (const auto& [name, example] : file.members("cases")) {

@@ -230,6 +230,37 @@ TEST(LlamaCpp, AnOverrideCannotAddAHeadCount) {
             RuleIds{"override-takes-effect"});
 }
 
+TEST(LlamaCpp, RefusesKeysAndFlagsBeyondItsLimits) {
+  struct Refusal {
+    std::string rule;
+    std::string architecture = "llama";
+    Value::Map edits;
+    std::vector<std::string> flags;
+    std::string runtime = "llama-cpp";
+  };
+  const std::vector<Refusal> refusals = {
+      {.rule = "layer-limit", .edits = {{"block_count", 513}}},
+      {.rule = "context-length-stated", .edits = {{"context_length", Value()}}},
+      {"rotation-fits-head", "phi3", {{"rope.dimension_count", 48}}},
+      {"no-grouped-heads", "olmoe"},
+      {"llama4-is-chunked", "llama4", {{"attention.sliding_window", 0}}},
+      {.rule = "cache-dtype-offered", .flags = {"-ctk", "q6_K"}},
+      {.rule = "flash-attention-mode", .flags = {"-fa", "maybe"}},
+      {.rule = "sequence-limit", .flags = {"-np", "257"}},
+      {.rule = "tensor-split-needs-flash-attention", .flags = {"-sm", "tensor", "-fa", "off"}},
+      {"tensor-split-architecture", "grok", {}, {"-sm", "tensor"}},
+      {"tensor-split-plain-cache",
+       "llama",
+       {},
+       {"-sm", "tensor", "-ctk", "q8_0"},
+       "llama-cpp@9222"},
+  };
+  for (const auto& [rule, architecture, edits, flags, runtime] : refusals) {
+    const Ran ran = serve_gguf(architecture, edits, flags, runtime);
+    EXPECT_EQ(ran.rules("error"), RuleIds{rule}) << ran.text;
+  }
+}
+
 TEST(LlamaCpp, RulesChangeWithTheBuild) {
   const std::vector<std::string> flags = {"-ctk", "q8_0"};
   EXPECT_EQ(serve_gguf("deepseek2", with_latent(), flags).rules("error"),

@@ -19,10 +19,20 @@ struct Ran {
 
   bool says(const std::string& part) const { return text.find(part) != std::string::npos; }
 
+  // Of all deployments.
+  Value::List findings() const {
+    Value::List all;
+    const Value& several = json["deployments"];
+    for (const Value& report : several.is_known() ? several.list() : Value::List{json}) {
+      const Value& own = report["findings"];
+      if (own.is_known()) all.insert(all.end(), own.list().begin(), own.list().end());
+    }
+    return all;
+  }
+
   std::vector<std::string> rules(const char* severity) const {
     std::vector<std::string> ids;
-    if (!json["findings"].is_known()) return ids;
-    for (const Value& finding : json["findings"].list()) {
+    for (const Value& finding : findings()) {
       if (finding["severity"] == severity) ids.push_back(finding["rule"].text());
     }
     return ids;
@@ -34,7 +44,8 @@ class Workplace : public TemporaryFolder {
   Ran run(std::vector<std::string> words) const {
     const TemporaryFolder apart;
     const std::string json_path = apart.path("report.json");
-    if (words[0] != "contracts") words.insert(words.begin() + 1, {"--output", json_path});
+    if (words[0] != "contracts" && words[0] != "rules")
+      words.insert(words.begin() + 1, {"--output", json_path});
     const std::filesystem::path before = std::filesystem::current_path();
     std::filesystem::current_path(path());
     std::ostringstream text;

@@ -20,6 +20,15 @@ bool Contract::is_quantity(std::string_view quantity) const {
   return find_quantity(quantity) != nullptr || quantities.contains(quantity);
 }
 
+std::vector<std::string> Contract::quantity_names() const {
+  std::vector<std::string> names;
+  for (const Quantity& shared : kvcontract::quantities()) names.emplace_back(shared.name);
+  for (const auto& [own, declared] : quantities) {
+    if (find_quantity(own) == nullptr) names.push_back(own);
+  }
+  return names;
+}
+
 const Tensor* Contract::find_tensor(std::string_view tensor) const {
   const Tensor* found = find_named(tensors, tensor);
   return found != nullptr ? found : find_named(operands, tensor);

@@ -163,6 +163,7 @@ struct Contract {
   std::string inner_family;           // that model's family, if it names none
 
   bool is_quantity(std::string_view quantity) const;
+  std::vector<std::string> quantity_names() const;           // the shared ones, and then its own
   const Tensor* find_tensor(std::string_view tensor) const;  // an operand too
   const FileKind* find_file(std::string_view file) const;
 };

@@ -12,7 +12,6 @@
 #include "core/embedded.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "readers/input.h"
 
 namespace kvcontract {
 
@@ -70,7 +69,7 @@ const Value& Library::Source::parsed() {
 Library::Library(const std::vector<std::string>& folders) {
   for (const std::string& folder : folders) {
     for (const std::string& path : toml_files_under(folder)) {
-      add_users(path, Input::open(path).read_up_to(0, limits::toml_bytes + 1));
+      add_users(path, read_toml_text(path));
     }
   }
   finish();
@@ -227,6 +226,13 @@ const Runtime* Library::find_runtime(const std::string& name, std::size_t first_
     return source.runtime.get();
   }
   return nullptr;
+}
+
+std::vector<Value> Library::files() {
+  std::vector<Value> tables;
+  tables.reserve(sources_.size());
+  for (Source& source : sources_) tables.push_back(source.parsed());
+  return tables;
 }
 
 std::vector<std::string> Library::runtime_names() {

@@ -33,6 +33,8 @@ class Library {
   std::vector<std::string> runtime_names();
   // Leaves out, unparsed, those that cannot recognise the document.
   std::vector<const Runtime*> runtimes_that_may_read(const Document& document);
+  // Parses every one.
+  std::vector<Value> files();
   // The file that defines a family. Empty if there is none.
   std::string_view family_source_text(const std::string& dialect, const std::string& name);
 

@@ -10,6 +10,9 @@
 
 namespace kvcontract {
 
+// Enough of a file for parse_toml to take it or refuse it.
+std::string read_toml_text(const std::string& path);
+
 // Parses TOML, and refuses it unless it says `format = 1`.
 Value parse_toml(std::string_view text, const std::string& file);
 

@@ -11,6 +11,7 @@
 #include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/input.h"
 
 namespace kvcontract {
 namespace {
@@ -81,6 +82,10 @@ class TomlConverter {
 };
 
 }  // namespace
+
+std::string read_toml_text(const std::string& path) {
+  return Input::open(path).read_up_to(0, limits::toml_bytes + 1);
+}
 
 Value parse_toml(std::string_view text, const std::string& file) {
   if (text.size() > limits::toml_bytes) {

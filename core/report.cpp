@@ -29,6 +29,11 @@ Unchecked blocked_by(const InputError& error) {
           .origin = origin};
 }
 
+void sort_by_severity(std::vector<Finding>& findings) {
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
+}
+
 std::int64_t Report::count(Severity severity) const {
   return std::count_if(findings.begin(), findings.end(),
                        [&](const Finding& finding) { return finding.severity == severity; });

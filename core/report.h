@@ -43,6 +43,9 @@ std::string_view to_string(Unchecked::Kind kind);
 
 Unchecked blocked_by(const InputError& error);
 
+// Errors first. Findings of one severity keep their order.
+void sort_by_severity(std::vector<Finding>& findings);
+
 // A tensor that the runtime needs, on the layers and ranks where it has this shape.
 struct ExpectedTensor {
   std::string name;

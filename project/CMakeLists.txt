@@ -1,0 +1,6 @@
+find_package(Threads REQUIRED)
+
+kvcontract_layer(project
+  SOURCES patterns.cpp project.cpp project_file.cpp waivers.cpp
+  USES checks
+  LIBRARIES Threads::Threads)

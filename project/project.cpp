@@ -1,0 +1,127 @@
+#include "project/project.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "checks/check.h"
+#include "project/patterns.h"
+#include "project/waivers.h"
+
+namespace kvcontract {
+namespace {
+
+namespace fs = std::filesystem;
+
+// One command line's worth of an entry.
+struct Job {
+  std::string match;  // of a pattern, if the entry has one
+  Request request;
+  std::vector<Report> reports;  // filled beforehand if there is nothing to run
+};
+
+// Each match of a pattern is a deployment, and the plain paths are part of every one.
+std::vector<Job> jobs_of(const ProjectEntry& entry, const fs::path& folder) {
+  std::vector<Job> jobs;
+  Request shared = entry.options;
+  std::set<std::string> matches;
+  for (const Value& written : entry.paths) {
+    const std::string& path = written.text();
+    const bool is_remote = path.find("://") != std::string::npos;
+    std::error_code ignored;
+    if (is_remote || !has_wildcard(path) || fs::exists(folder / path, ignored)) {
+      shared.paths.push_back(is_remote ? path : (folder / path).native());
+      continue;
+    }
+    try {
+      const std::vector<std::string> found = paths_matching(folder, path);
+      if (found.empty()) throw InputError(*written.origin(), "this pattern matches nothing");
+      matches.insert(found.begin(), found.end());
+    } catch (const InputError& error) {
+      jobs.push_back({.match = path, .reports = {Report{.unchecked = {blocked_by(error)}}}});
+    }
+  }
+  if (matches.empty() && jobs.empty()) matches = {""};
+  for (const std::string& match : matches) {
+    for (const Value& runtime : entry.runtimes.empty() ? Value::List{""} : entry.runtimes) {
+      Request& request = jobs.emplace_back(Job{match, shared}).request;
+      request.runtime = runtime.text();
+      if (!match.empty()) request.paths.insert(request.paths.begin(), match);
+    }
+  }
+  return jobs;
+}
+
+void run_jobs(const std::vector<Job*>& jobs, const std::vector<std::string>& contract_folders) {
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    Library library(contract_folders);
+    for (std::size_t index = next++; index < jobs.size(); index = next++)
+      jobs[index]->reports = check(library, jobs[index]->request);
+  };
+  // Each thread parses the contracts again, which a few jobs would not repay.
+  constexpr std::size_t least_jobs_per_thread = 4;
+  const std::size_t thread_count = std::min<std::size_t>(std::thread::hardware_concurrency(),
+                                                         jobs.size() / least_jobs_per_thread);
+  std::vector<std::future<void>> others;
+  while (others.size() + 1 < thread_count) others.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& other : others) other.get();
+}
+
+// What a command line would blame on a flag is in the project file.
+void point_into_file(const ProjectEntry& entry, Report& report) {
+  const auto move = [&](Origin& origin) {
+    if (origin.flag.empty()) return;
+    const auto place = entry.places.find(origin.flag);
+    origin = place != entry.places.end() ? place->second : entry.origin;
+  };
+  for (Finding& finding : report.findings) {
+    for (Label& label : finding.labels) move(label.origin);
+  }
+  for (Unchecked& item : report.unchecked) {
+    if (item.origin) move(*item.origin);
+  }
+}
+
+std::string name_of(const ProjectEntry& entry, const Job& job, const Report& report) {
+  const std::string& part = report.name.empty() ? job.match : report.name;
+  const bool names_runtime = entry.runtimes.size() > 1 && !job.request.runtime.empty();
+  return fmt::format("{}{}{}", entry.name, part.empty() ? "" : ": " + part,
+                     names_runtime ? " on " + job.request.runtime : "");
+}
+
+}  // namespace
+
+std::vector<Report> check(const Project& project) {
+  std::vector<std::vector<Job>> jobs_by_entry;
+  std::vector<Job*> to_run;
+  for (const ProjectEntry& entry : project.entries) {
+    for (Job& job : jobs_by_entry.emplace_back(jobs_of(entry, project.folder))) {
+      if (job.reports.empty()) to_run.push_back(&job);
+    }
+  }
+  run_jobs(to_run, project.contract_folders);
+
+  std::vector<Report> reports;
+  for (std::size_t index = 0; index < project.entries.size(); ++index) {
+    const ProjectEntry& entry = project.entries[index];
+    const std::size_t first = reports.size();
+    for (Job& job : jobs_by_entry[index]) {
+      for (Report& report : job.reports) {
+        report.name = name_of(entry, job, report);
+        point_into_file(entry, report);
+        reports.push_back(std::move(report));
+      }
+    }
+    apply_waivers(entry.waivers, std::span(reports).subspan(first));
+  }
+  return reports;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,138 @@
+#include "project/project_file.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "contracts/table.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string project_file_name = "kvcontract.toml";
+
+std::string option_word(const Value& value) {
+  if (value.is(Value::Type::list) || value.is(Value::Type::map)) {
+    refuse_at(value, fmt::format("this is {}, but must be a string, a number or a boolean",
+                                 describe(value.type())));
+  }
+  return value.plain();
+}
+
+// An empty one is more likely a slip than a way to say nothing.
+Value::List filled_texts(const Table& table, std::string_view key) {
+  Value::List texts = table.items(key, Value::Type::text);
+  if (table.has(key) && texts.empty()) refuse_at(table[key], "this list is empty");
+  for (const Value& text : texts) {
+    if (trimmed_front(text.text()).empty()) refuse_at(text, "this string is empty");
+  }
+  return texts;
+}
+
+Value::List flag_words(const Value& flags) {
+  if (!flags.is_known()) return {};
+  if (!flags.is(Value::Type::text)) return require_type(flags, Value::Type::list).list();
+  if (flags.text().find_first_of("\"'\\\t\n") != std::string::npos) {
+    refuse_at(flags, "flags with quotes, or on several lines, must be a list of words");
+  }
+  Value::List words;
+  for (const std::string_view word : split(flags.text(), ' ')) {
+    if (!word.empty()) words.push_back(Value(std::string(word)).from(flags));
+  }
+  return words;
+}
+
+void read_options(const Table& table, ProjectEntry& entry) {
+  const auto read_assignments = [&](const char* key, const char* flag, auto& assignments) {
+    for (const auto& [name, value] : table.members(key)) {
+      assignments.push_back(name + '=' + option_word(value));
+      entry.places[flag + assignments.back()] = *value.origin();
+    }
+  };
+  read_assignments("set", "--set ", entry.options.settings);
+  read_assignments("shapes", "--shape ", entry.options.shapes);
+  for (const Value& runtime : entry.runtimes)
+    entry.places["--runtime " + runtime.text()] = *runtime.origin();
+
+  std::vector<std::string>& words = entry.options.runtime_flags;
+  for (const Value& value : flag_words(table["flags"])) {
+    const std::string word = option_word(value);
+    entry.places[word] = *value.origin();
+    if (!words.empty()) entry.places[words.back() + ' ' + word] = *value.origin();
+    words.push_back(word);
+  }
+}
+
+ProjectEntry read_entry(const std::string& name, const Value& value, const Table& file) {
+  const Table table(value);
+  table.allow({"paths", "runtime", "set", "shapes", "flags", "headers_only", "strict", "waive"});
+  const auto own_or_shared = [&](const char* key) {
+    const bool shared = file.flag(key);
+    return table.has(key) ? table.flag(key) : shared;
+  };
+  ProjectEntry entry{.name = name,
+                     .origin = *value.origin(),
+                     .paths = filled_texts(table, "paths"),
+                     .runtimes = filled_texts(table, "runtime"),
+                     .options = {.headers_only = own_or_shared("headers_only"),
+                                 .strict = own_or_shared("strict")}};
+  if (!table.has("set")) table.required("paths");
+  read_options(table, entry);
+  for (const auto& [rule, reason] : table.members("waive")) {
+    if (!reason.is(Value::Type::text) || trimmed_front(reason.text()).empty())
+      refuse_at(reason, fmt::format("a waiver needs a reason: waive.{} = \"why\"", rule));
+    entry.waivers[rule] = reason;
+    entry.options.waived_rules.push_back(rule);
+  }
+  return entry;
+}
+
+fs::path nearest_project_file() {
+  std::error_code error;
+  fs::path way_up;
+  for (fs::path folder = fs::current_path(error);; folder = folder.parent_path(), way_up /= "..") {
+    if (fs::exists(fs::symlink_status(folder / project_file_name, error)))
+      return way_up / project_file_name;
+    // Another repository's gate must not answer for this one.
+    if (!folder.has_relative_path() || fs::exists(folder / ".git", error)) break;
+  }
+  throw InputError({.file = project_file_name},
+                   "is not in this folder or above it; write one, or give the PATH of a model");
+}
+
+}  // namespace
+
+Project parse_project(std::string_view text, const std::string& path) {
+  const Table file(parse_toml(text, path));
+  file.allow({"format", "contracts", "headers_only", "strict", "deployments"});
+  if (!file["deployments"].is(Value::Type::map) || file["deployments"].map().empty()) {
+    throw InputError(file.has("deployments") ? *file["deployments"].origin() : Origin{.file = path},
+                     "each deployment must be a table with a name, such as [deployments.llama]");
+  }
+  Project project{.folder = fs::path(path).parent_path()};
+  for (const Value& folder : filled_texts(file, "contracts"))
+    project.contract_folders.push_back(fs::path(project.folder) / folder.text());
+  for (const auto& [name, table] : file.members("deployments"))
+    project.entries.push_back(read_entry(name, table, file));
+  return project;
+}
+
+std::optional<Project> project_of(const Request& request) {
+  const bool has_options = !request.runtime.empty() || !request.settings.empty() ||
+                           !request.shapes.empty() || !request.runtime_flags.empty();
+  const bool is_named = request.paths.size() == 1 && request.paths[0].ends_with(".toml");
+  if (!is_named && (has_options || !request.paths.empty())) return std::nullopt;
+  const std::string path = is_named ? request.paths[0] : nearest_project_file().native();
+  if (has_options) {
+    throw InputError({.file = path},
+                     "gives each deployment its own runtime, settings, shapes and flags, so the "
+                     "command line cannot");
+  }
+  return parse_project(read_toml_text(path), path);
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "core/report.h"
+#include "core/value.h"
+
+namespace kvcontract {
+
+// Makes a note of each finding whose rule has a reason in `waivers`. A waiver that none of the
+// reports needs is a warning in the first. What kept a report from being checked cannot be waived.
+void apply_waivers(const Value::Map& waivers, std::span<Report> reports);
+
+}  // namespace kvcontract

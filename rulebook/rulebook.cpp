@@ -1,0 +1,80 @@
+#include "rulebook/rulebook.h"
+
+#include <algorithm>
+
+#include "contracts/table.h"
+#include "core/embedded.h"
+
+namespace kvcontract {
+
+std::span<const EmbeddedFile> built_in_rulebook();
+
+namespace {
+
+class Rulebook {
+ public:
+  void add_page(const Value& page) {
+    for (const auto& [id, value] : page.map()) {
+      if (id == "format") continue;
+      const Table table(value);
+      table.allow({"means", "example", "fix"});
+      RuleEntry& entry = entries_[id];
+      entry = {.id = id, .example = table.text("example"), .fix = table.text("fix")};
+      if (table.has("means")) entry.meanings.push_back({table.text("means")});
+    }
+  }
+
+  void add_contracts(const Value& value, Library& library) {
+    const Table file(value);
+    add_rules(file, file.text("name"));
+    for (const Value& version : file.items("versions", Value::Type::map))
+      add_rules(Table(version), file.text("name"));
+    for (const Dialect& dialect : library.dialects()) {
+      for (const auto& [name, family] : file.members(dialect.name))
+        add_rules(Table(family), dialect.name + " families");
+    }
+  }
+
+  std::vector<RuleEntry> entries() {
+    std::vector<RuleEntry> all;
+    for (auto& [id, entry] : entries_) {
+      if (entry.meanings.empty()) entry.meanings.push_back({"Its contract does not say."});
+      all.push_back(entry);
+    }
+    return all;
+  }
+
+ private:
+  void add_rules(const Table& contract, const std::string& name) {
+    for (const auto& [id, value] : contract.entries("rules")) {
+      const Table rule(value);
+      RuleEntry& entry =
+          entries_.try_emplace(id, RuleEntry{id, {}, rule.text("message"), rule.text("fix")})
+              .first->second;
+      if (rule.has("about")) add_meaning(entry.meanings, rule.text("about"), name);
+    }
+  }
+
+  static void add_meaning(std::vector<RuleEntry::Meaning>& meanings, const std::string& text,
+                          const std::string& contract) {
+    auto same = std::find_if(meanings.begin(), meanings.end(),
+                             [&](const RuleEntry::Meaning& other) { return other.text == text; });
+    if (same == meanings.end()) same = meanings.insert(same, {text});
+    if (std::count(same->contracts.begin(), same->contracts.end(), contract) == 0)
+      same->contracts.push_back(contract);
+  }
+
+  ByName<RuleEntry> entries_;
+};
+
+}  // namespace
+
+std::vector<RuleEntry> rule_entries(Library& library) {
+  Rulebook book;
+  for (const EmbeddedFile& page : built_in_rulebook())
+    book.add_page(parse_toml(page.text, std::string(page.path)));
+  for (const Value& file : library.files()) book.add_contracts(file, library);
+  return book.entries();
+}
+
+}  // namespace kvcontract
