@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/test_run.h"
+#include "properties/case.h"
 #include "rulebook/rulebook.h"
 
 namespace kvcontract {
@@ -33,6 +34,11 @@ TEST(Rules, EachHasAMeaningAnExampleAndAFix) {
   }
 }
 
+TEST(Rules, IncludeEveryPropertyOfKernels) {
+  for (const std::string_view name : property_names)
+    EXPECT_EQ(Workplace().run({"rules", std::string(name)}).exit, 0) << name;
+}
+
 TEST(Rules, ExamplesAreWhatTheRuntimesContractsSay) {
   Library library;
   std::multimap<std::string, const Template*> messages;
@@ -45,7 +51,10 @@ TEST(Rules, ExamplesAreWhatTheRuntimesContractsSay) {
   ASSERT_GT(messages.size(), 100U);
   for (const RuleEntry& entry : rule_entries(library)) {
     const auto [first, end] = messages.equal_range(entry.id);
-    if (first == end || entry.meanings[0].contracts.empty()) continue;
+    const auto is_not_a_runtimes = [](const RuleEntry::Meaning& meaning) {
+      return meaning.contracts.empty() || meaning.contracts[0].ends_with(" families");
+    };
+    if (first == end || std::ranges::any_of(entry.meanings, is_not_a_runtimes)) continue;
     EXPECT_TRUE(std::any_of(first, end, [&](const auto& message) {
       return could_be_rendered_from(*message.second, entry.example);
     })) << entry.id;

@@ -18,6 +18,7 @@ class Rulebook {
       if (id == "format") continue;
       const Table table(value);
       table.allow({"means", "example", "fix"});
+      if (entries_.contains(id)) refuse_at(value, "another page has this id too");
       RuleEntry& entry = entries_[id];
       entry = {.id = id, .example = table.text("example"), .fix = table.text("fix")};
       if (table.has("means")) entry.meanings.push_back({table.text("means")});
