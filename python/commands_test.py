@@ -116,4 +116,4 @@ def test_the_module_runs_the_program():
 )
 def test_a_type_has_only_fields_of_the_schema(name):
     fields = {field.name for field in dataclasses.fields(getattr(kvcontract, name.title()))}
-    assert fields <= {*SCHEMA[name]["properties"], "waiver"}
+    assert fields <= set(SCHEMA[name]["properties"])

@@ -3,6 +3,7 @@
 import json
 import struct
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -130,6 +131,13 @@ def test_a_finding_names_the_path_as_it_was_given(hub, path):
         "hf://org/model@v2/sub/config.json",
         "hf://org/model@v2/sub/model-00001-of-00002.safetensors",
     }
+
+
+def test_other_formats_name_it_too(hub, here):
+    files = [here / "report.sarif", here / "report.xml", here / "report.md"]
+    kvcontract.check("hf://org/model", runtime="vllm", runtime_flags="-tp 5", output=files)
+    for file in files:
+        assert "hf://org/model/config.json" in unquote(file.read_text())
 
 
 def test_one_gguf_of_many_is_fetched_in_a_few_steps(hub):

@@ -14,7 +14,7 @@ namespace kvcontract {
 // deployment; empty if that has none either.
 std::optional<Origin> anchor_of(const Entry& entry, const Report& report);
 
-// Relative to the source root if it lies there, and otherwise absolute.
+// Relative to the source root if it lies there, and otherwise absolute. A path on the Hub is kept.
 std::filesystem::path source_path(const std::string& file, const RenderOptions& options);
 
 // One past the span's last column.
