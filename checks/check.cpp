@@ -67,6 +67,8 @@ void describe_needs(const Deployment& deployment, const std::vector<Patch>& repa
 
   if (deployment.has_runtime) report.tensors = expected_tensors(runtime);
   report.memory = cache_memory(runtime);
+  if (deployment.plots_memory && report.memory && report.model)
+    report.memory->by_context = memory_by_context(runtime, *report.model, *report.memory);
   runtime.in_case({}, [&] {
     for (const std::string& name : deployment.runtime->quantity_names()) {
       const Value value = is_model_quantity(name) ? Value() : runtime.get(name);

@@ -36,6 +36,7 @@ struct Deployment {
 
   // Its name and runtime, and what the files showed before any was compared.
   Report opening;
+  bool plots_memory = false;
 };
 
 // A deployment's contracts, ready to be evaluated.

@@ -105,6 +105,45 @@ std::optional<CacheMemory> cache_memory(RuntimeScope& runtime) {
   return memory;
 }
 
+std::map<std::int64_t, std::int64_t> memory_by_context(RuntimeScope& runtime, const Model& model,
+                                                       const CacheMemory& stated) {
+  if (!(stated.context_tokens > 0) || !stated.total_bytes) return {};
+  const std::int64_t longest = *stated.context_tokens;
+  std::map<std::int64_t, std::int64_t> curve{{longest, *stated.total_bytes}};
+  constexpr std::int64_t steps = 32;
+  std::set<std::int64_t> lengths{1};
+  for (std::int64_t step = 1; step < steps; ++step) lengths.insert(longest / steps * step);
+  for (const Layer& layer : model.layers) {
+    if (layer.cache && layer.cache->window && std::ssize(lengths) < 2 * steps)
+      lengths.insert(*layer.cache->window);  // where the curve bends
+  }
+  // A contract works its context out from either of these, so both are scaled.
+  Size seq_len;
+  Size max_seq_len;
+  runtime.in_case({}, [&] {
+    seq_len = whole_number(runtime.get("seq_len"));
+    max_seq_len = whole_number(runtime.get("max_seq_len"));
+  });
+  for (const std::int64_t length : lengths) {
+    if (length < 1 || length >= longest) continue;
+    const auto scaled = [&](std::int64_t whole) {
+      const Size product = checked_multiply(whole, length);
+      return product ? Value(ceil_div(*product, longest)) : Value::unknown();
+    };
+    const Scope::Supposing most(runtime, "max_seq_len", scaled(max_seq_len.value_or(longest)));
+    const Scope::Supposing actual(runtime, "seq_len", seq_len ? scaled(*seq_len) : Value());
+    try {
+      const auto memory = cache_memory(runtime);
+      if (memory && memory->context_tokens && memory->total_bytes &&
+          memory->context_tokens < longest)
+        curve.emplace(*memory->context_tokens, *memory->total_bytes);
+    } catch (const InputError&) {
+      continue;  // the contract has no figure for this length, which is no fault of the deployment
+    }
+  }
+  return curve;
+}
+
 std::optional<Model> stated_model(RuntimeScope& runtime) {
   const Size layer_count = whole_number(runtime.get("block_count"));
   if (!layer_count) return std::nullopt;

@@ -34,6 +34,7 @@ class DeploymentBuilder {
       if (role.dialect == nullptr && role.file_kind == nullptr) place_other(role);
     }
     deployment_.opening = std::move(report_);
+    deployment_.plots_memory = request_.plots_memory;
     return std::move(deployment_);
   }
 

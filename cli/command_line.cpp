@@ -96,6 +96,7 @@ class CommandLine {
     try {
       app_.parse(words);
       require_outputs(arguments);
+      arguments.request.plots_memory = draws_pictures(arguments);
       return chosen_;
     } catch (const CLI::Success& help) {
       app_.exit(help, console.out, console.err);

@@ -109,6 +109,13 @@ void require_outputs(const Arguments& arguments) {
   }
 }
 
+bool draws_pictures(const Arguments& arguments) {
+  const std::vector<std::string>& paths = arguments.output_paths;
+  return arguments.format == "html" ||
+         std::any_of(paths.begin(), paths.end(),
+                     [](const std::string& path) { return format_of_file(path).name == "html"; });
+}
+
 void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,
                    const Console& console) {
   if (reports.empty()) return write_reports({Report()}, with_needs, arguments, console);

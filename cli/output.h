@@ -12,6 +12,9 @@ std::vector<std::string> format_names();
 // Throws InputError unless each --output has a format's extension, and is none of the inputs.
 void require_outputs(const Arguments& arguments);
 
+// Whether any of the formats asked for does.
+bool draws_pictures(const Arguments& arguments);
+
 // Writes the reports to standard output and to each --output file. Throws InputError if a file
 // cannot be written, once it has tried them all.
 void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,

@@ -36,7 +36,9 @@ std::string cause_text(const Cause& cause) {
 std::string case_text(const Value& failing_case) {
   std::vector<std::string> items;
   for (const auto& [name, value] : failing_case.map()) {
-    if (name != "operation") items.push_back(name + ' ' + value.plain());
+    // The headline and the first note say these.
+    if (name != "operation" && !name.starts_with("wrong_"))
+      items.push_back(name + ' ' + value.plain());
   }
   return join(items, ", ");
 }

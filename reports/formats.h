@@ -26,6 +26,7 @@ std::string sarif_report(const std::vector<Report>& reports, const RenderOptions
 std::string junit_report(const std::vector<Report>& reports, const RenderOptions& options);
 std::string github_report(const std::vector<Report>& reports, const RenderOptions& options);
 std::string markdown_report(const std::vector<Report>& reports, const RenderOptions& options);
+std::string html_report(const std::vector<Report>& reports, const RenderOptions& options);
 
 struct Format {
   std::string_view name;
@@ -37,6 +38,7 @@ inline constexpr Format report_formats[] = {
     {"text", ".txt", text_report},     {"json", ".json", json_report},
     {"sarif", ".sarif", sarif_report}, {"junit", ".xml", junit_report},
     {"github", "", github_report},     {"markdown", ".md", markdown_report},
+    {"html", ".html", html_report},
 };
 
 }  // namespace kvcontract

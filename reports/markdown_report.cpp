@@ -1,8 +1,6 @@
 // For a job summary or a bug report. No line starts with a user's text.
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/text.h"
 #include "reports/formats.h"
 #include "reports/markdown_text.h"
@@ -17,11 +15,7 @@ namespace {
 constexpr std::size_t most_markdown_bytes = 900'000;
 
 std::string markdown_table(const TextTable& table) {
-  std::vector<std::size_t> filled;
-  for (std::size_t column = 0; column < table.columns.size(); ++column) {
-    const auto fills = [&](const auto& row) { return !row[column].empty(); };
-    if (std::any_of(table.rows.begin(), table.rows.end(), fills)) filled.push_back(column);
-  }
+  const std::vector<std::size_t> filled = table.filled_columns();
   const auto line = [&](const std::vector<std::string>& row) {
     std::string text = "|";
     for (const std::size_t column : filled) text += ' ' + markdown_cell(row[column]) + " |";
@@ -89,9 +83,7 @@ std::string markdown_report(const std::vector<Report>& reports, const RenderOpti
   } else {
     text += markdown_verdict(outline.total) + markdown_asides(outline.total);
   }
-  std::stable_partition(outline.sections.begin(), outline.sections.end(), [](const Section& each) {
-    return each.report->verdict() != Verdict::pass;
-  });
+  put_failures_first(outline);
   std::int64_t left_out = 0;
   for (const Section& section : outline.sections) {
     if (text.size() > most_markdown_bytes) {

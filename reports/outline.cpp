@@ -193,6 +193,12 @@ Outline outline_of(const std::vector<Report>& reports, bool with_needs) {
   return outline;
 }
 
+void put_failures_first(Outline& outline) {
+  std::stable_partition(outline.sections.begin(), outline.sections.end(), [](const Section& each) {
+    return each.report->verdict() != Verdict::pass;
+  });
+}
+
 std::string runtime_text(const Report& report) {
   return report.runtime_name + (report.runtime_version.empty() ? "" : ' ' + report.runtime_version);
 }

@@ -32,6 +32,7 @@ struct Outline {
 
 // Borrows from `reports`.
 Outline outline_of(const std::vector<Report>& reports, bool with_needs);
+void put_failures_first(Outline& outline);
 Summary summary_of(const Report& report, bool with_needs);
 
 // "shortfin 3.5"

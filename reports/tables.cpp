@@ -54,29 +54,17 @@ TextTable model_table(const Model& model) {
   return {"model", ' ' + model.architecture, {"quantity", "value", "where", "source"}, rows};
 }
 
-std::string storage_text(const Layer& layer) {
-  if (!layer.cache)
-    return layer.kind == LayerKind::shared ? "reads another layer's cache"
-                                           : "stores no K or V per token";
-  const LayerCache& cache = *layer.cache;
-  const std::string window =
-      cache.window ? fmt::format(", for the last {} tokens", *cache.window) : "";
-  if (cache.is_latent()) return fmt::format("one latent of {} values{}", cache.key_length, window);
-  return fmt::format("{} * ({} + {}) = {} values{}", counted(cache.kv_heads, "KV head"),
-                     cache.key_length, cache.value_length, cache.elements_per_token(), window);
-}
-
 TextTable layer_table(const Model& model) {
   Rows rows;
-  const auto same = [](const Layer& a, const Layer& b) {
-    return a.kind == b.kind && a.cache == b.cache;
-  };
-  for (const auto& layers : group_layers(model.layers, same)) {
+  for (const auto& layers : alike_layers(model)) {
     const Layer& layer = model.layers[layers[0]];
     rows.push_back({fmt::format("{} {}", layers.size(), to_string(layer.kind)), storage_text(layer),
                     numbered("layer", layers)});
   }
-  return {"layers", ", and what each stores per token", {"kind", "stores", "where"}, rows,
+  return {"layers",
+          ", and what each stores per token",
+          {"kind", "stores", "where"},
+          rows,
           model.has_cache() ? "" : "This model has no KV cache."};
 }
 
@@ -133,6 +121,34 @@ std::string degrees_text(const Report& report) {
 
 }  // namespace
 
+std::vector<std::size_t> TextTable::filled_columns() const {
+  std::vector<std::size_t> filled;
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    const auto fills = [&](const auto& row) { return !row[column].empty(); };
+    if (std::any_of(rows.begin(), rows.end(), fills)) filled.push_back(column);
+  }
+  return filled;
+}
+
+std::vector<std::vector<std::int64_t>> alike_layers(const Model& model) {
+  const auto same = [](const Layer& a, const Layer& b) {
+    return a.kind == b.kind && a.cache == b.cache;
+  };
+  return group_layers(model.layers, same);
+}
+
+std::string storage_text(const Layer& layer) {
+  if (!layer.cache)
+    return layer.kind == LayerKind::shared ? "reads another layer's cache"
+                                           : "stores no K or V per token";
+  const LayerCache& cache = *layer.cache;
+  const std::string window =
+      cache.window ? fmt::format(", for the last {} tokens", *cache.window) : "";
+  if (cache.is_latent()) return fmt::format("one latent of {} values{}", cache.key_length, window);
+  return fmt::format("{} * ({} + {}) = {} values{}", counted(cache.kv_heads, "KV head"),
+                     cache.key_length, cache.value_length, cache.elements_per_token(), window);
+}
+
 std::vector<TextTable> needs_tables(const Report& report) {
   std::vector<TextTable> tables;
   if (report.model) tables = {model_table(*report.model), layer_table(*report.model)};
@@ -157,7 +173,7 @@ TextTable matrix_table(const std::vector<Report>& reports) {
   }
   return {.columns = {"runtime", "release", "fits", "tensor_parallel", "each token", ""},
           .rows = rows,
-          .footnote = "Each runtime is at its defaults. Name one with --runtime for its findings."};
+          .footnote = "Each runtime is at its defaults."};
 }
 
 }  // namespace kvcontract

@@ -12,7 +12,7 @@ namespace {
 void print_matrix(Terminal& out, TextTable matrix) {
   matrix.rows.insert(matrix.rows.begin(), matrix.columns);
   out.table(matrix.rows, true);
-  out.line().line(matrix.footnote, Style::dim);
+  out.line().line(matrix.footnote + " Name one with --runtime for its findings.", Style::dim);
 }
 
 }  // namespace
