@@ -8,6 +8,15 @@
 
 namespace kvcontract {
 
+struct RuntimePattern {
+  const Runtime* runtime = nullptr;
+  std::string pattern;  // with a capture for each expression of the message
+};
+
+// Of one runtime, or of all if `runtime_name` is empty. It builds none of their releases.
+std::vector<RuntimePattern> runtime_patterns(Library& library, const std::string& runtime_name);
+
+// What a message stands for.
 struct KnownMessage {
   const Runtime* runtime = nullptr;
   std::vector<std::string> releases;  // that print it, the newest first
@@ -16,12 +25,9 @@ struct KnownMessage {
   const Advice* advice = nullptr;
   // A symptom is in a library's words, so it means this rule only if the runtime is known.
   bool is_symptom = false;
-
-  std::string pattern;
-  std::vector<std::string> quantities;  // for each capture, the quantity or tensor, if it is one
+  std::vector<const Expression*> captured;
 };
 
-// Of one runtime, or of all if `runtime_name` is empty.
-std::vector<KnownMessage> known_messages(Library& library, const std::string& runtime_name);
+std::vector<KnownMessage> messages_of(const RuntimePattern& matched);
 
 }  // namespace kvcontract

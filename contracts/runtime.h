@@ -19,6 +19,7 @@ class Runtime {
   // Text by which a traceback shows that it comes from this runtime.
   const std::vector<std::string>& log_signs() const { return log_signs_; }
   std::string_view source_text() const { return source_text_; }
+  const Value& table() const { return table_; }  // all its releases, with what it extends
   const std::vector<std::string>& releases() const { return releases_; }  // oldest first
   std::string newest_release() const { return releases_.empty() ? "" : releases_.back(); }
 

@@ -3,50 +3,36 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
-#include "contracts/scope.h"
-#include "core/text.h"
+#include "diagnosis/limits.h"
 #include "diagnosis/ranking.h"
 
 namespace kvcontract {
 namespace {
 
-Value sizes_value(const std::vector<std::int64_t>& sizes) {
+Value sizes_value(const Sizes& sizes) {
   return sizes.size() == 1 ? Value(sizes[0]) : Value::List(sizes.begin(), sizes.end());
 }
 
-std::string sizes_text(const std::vector<std::int64_t>& sizes) {
-  return to_string(Shape(sizes.begin(), sizes.end()));
-}
+std::string sizes_text(const Sizes& sizes) { return to_string(Shape(sizes.begin(), sizes.end())); }
 
-void diagnose_limit(const LoggedError& error, const LayerSizes& layers, Finding& finding) {
-  const Expression& value = error.message->value;
-  finding.rule = "unsupported-size";
-  finding.message = fmt::format("a kernel does not take {} = {}", value.text(), error.left[0]);
-  finding.fix =
-      "choose another attention back end; `kvcontract check --runtime NAME` lists those that fit";
-  Cause cause;
-  const Contract none;
-  for (const Value::Map& layer : layers.empty() ? LayerSizes(1) : layers) {
-    Evaluation evaluation;
-    Scope scope(evaluation, none);
-    for (const auto& [name, size] : layer) scope.assume(name, size);
-    const Evaluation::Tracer trace(evaluation);
-    if (scope.evaluate(value) == error.left[0]) cause.confidence = Confidence::certain;
-    cause.constraint.clear();
-    for (const auto& [name, size] : trace.quantities) cause.constraint.push_back(name);
-  }
-  if (!layers.empty()) {
-    finding.notes.emplace_back(cause.confidence == Confidence::certain
-                                   ? "that is the model's own value, so nothing was miscounted"
-                                   : "no layer of the model has that value");
-  }
-  finding.causes = {cause};
+// What would tell the readings apart. Empty if the first is likely, or the only one.
+std::string what_would_decide(const std::vector<Reading>& readings) {
+  const auto any = [&](const auto& holds) { return std::ranges::any_of(readings, holds); };
+  if (any([](const Reading& reading) { return reading.guessed_shards > 0; }))
+    return "--set tensor_parallel=N would decide";
+  if (readings[0].pair.cause.confidence != Confidence::possible) return "";
+  if (readings[0].pair.blames_model) return "`kvcontract check` on the weights would decide";
+  if (readings.size() > 1 &&
+      any([](const Reading& reading) { return !reading.pair.cause.factor.empty(); }))
+    return "a run on one shard would decide: only a mistake in sharding goes away there";
+  return "the tensor's name would decide: give more of the log, or `kvcontract check` the weights";
 }
 
 void describe_readings(const LoggedError& error, const std::vector<Reading>& readings,
-                       Finding& finding) {
+                       const ModelSizes& model, Finding& finding) {
   const Reading& first = readings[0];
   const std::string& right_side = error.message->sides[first.left_is_right ? 0 : 1];
   const std::string& wrong_side = error.message->sides[first.left_is_right ? 1 : 0];
@@ -60,7 +46,6 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
                                         is_likely ? "" : "on the first reading, ", right_side,
                                         wrong_side));
   }
-  bool guesses = false;
   for (const Reading& reading : readings) {
     finding.notes.push_back(
         fmt::format("{}{}{}", finding.causes.empty() ? "" : "or, ",
@@ -69,14 +54,13 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
                         : "",
                     reading.pair.story));
     finding.causes.push_back(reading.pair.cause);
-    guesses = guesses || reading.guessed_shards > 0;
   }
-  if (guesses) {
-    finding.notes.emplace_back("--set tensor_parallel=N would decide");
-  } else if (readings.size() > 1 && !is_likely) {
-    finding.notes.emplace_back(
-        "the tensor's name would decide: give more of the log, or `kvcontract check` the weights");
+  if (const Value printed = value_at(model.printed, first.pair.quantity); first.is_printed) {
+    finding.labels.push_back(
+        {*printed.origin(), fmt::format("it took this for {}", first.pair.quantity)});
   }
+  if (const std::string decider = what_would_decide(readings); !decider.empty())
+    finding.notes.push_back(decider);
 }
 
 // With no cause to name, says what each number that differs is.
@@ -103,25 +87,65 @@ void describe_numbers(const LoggedError& error, const LayerSizes& layers, Findin
       "no known mistake with this model's cache or attention sizes gives these numbers");
 }
 
+Finding clash_finding(const LoggedError& error, const std::vector<Reading>& readings,
+                      const ModelSizes& model) {
+  const std::vector<std::string>& sides = error.message->sides;
+  Finding finding{.rule = "shape-error",
+                  .message = fmt::format(
+                      "{}{} has {}, but {} has {}",
+                      error.tensor_name.empty() ? "" : fmt::format("for `{}`, ", error.tensor_name),
+                      sides[0], sizes_text(error.left), sides[1], sizes_text(error.right)),
+                  .labels = {{error.origin, ""}}};
+  if (!readings.empty()) describe_readings(error, readings, model, finding);
+  return finding;
+}
+
+// An unknown wording may hold more numbers than the two that were taken for its sizes.
+std::optional<Finding> finding_among_figures(const LoggedError& error, ModelSizes& model) {
+  static const Message unlabelled{.sides = {"the first", "the second"}, .is_guess = true};
+  LoggedError other = error;
+  other.message = &unlabelled;
+  const std::vector<Sizes>& figures = error.figures;
+  for (std::size_t distance = 1; distance < figures.size(); ++distance) {
+    for (std::size_t first = figures.size() - distance; first-- > 0;) {
+      other.left = figures[first];
+      other.right = figures[first + distance];
+      std::vector<Reading> readings = rank_readings(other, model);
+      // Any number above the window would do for a length, so that takes two shapes.
+      std::erase_if(readings, [&](const Reading& reading) {
+        return !reading.is_exact || (reading.pair.cause.used == "seq_len" &&
+                                     std::min(other.left.size(), other.right.size()) == 1);
+      });
+      if (readings.empty()) continue;
+      readings[0].pair.cause.confidence = Confidence::possible;
+      return clash_finding(other, readings, model);
+    }
+  }
+  return std::nullopt;
+}
+
+Finding diagnose_clash(const LoggedError& error, ModelSizes& model) {
+  const std::vector<Reading> readings =
+      error.message->needs_cause ? std::vector<Reading>() : rank_readings(error, model);
+  if (readings.empty() || !readings[0].is_exact) {
+    if (const auto found = finding_among_figures(error, model)) return *found;
+  }
+  return clash_finding(error, readings, model);
+}
+
 }  // namespace
 
-Finding diagnose_error(const LoggedError& error, const LayerSizes& layers) {
-  const Message& message = *error.message;
-  Finding finding{.rule = "shape-error", .labels = {{error.origin, ""}}};
-  if (message.kind == Message::Kind::limit) {
-    diagnose_limit(error, layers, finding);
-  } else {
-    finding.message = fmt::format(
-        "{}{} has {}, but {} has {}",
-        error.tensor_name.empty() ? "" : fmt::format("for `{}`, ", error.tensor_name),
-        message.sides[0], sizes_text(error.left), message.sides[1], sizes_text(error.right));
-    const std::vector<Reading> readings = rank_readings(error, layers);
-    if (!readings.empty()) describe_readings(error, readings, finding);
-    if (readings.empty() && !layers.empty()) describe_numbers(error, layers, finding);
-  }
-  if (layers.empty())
+Finding diagnose_error(const LoggedError& error, ModelSizes& model) {
+  const Message::Kind kind = error.message->kind;
+  Finding finding = kind == Message::Kind::limit      ? diagnose_limit(error, model.layers)
+                    : kind == Message::Kind::division ? diagnose_division(error, model.layers)
+                                                      : diagnose_clash(error, model);
+  if (model.layers.empty()) {
     finding.fix =
         "give the model's config or GGUF file after the log, to have these numbers explained";
+  } else if (finding.causes.empty() && kind != Message::Kind::limit) {
+    describe_numbers(error, model.layers, finding);
+  }
   return finding;
 }
 

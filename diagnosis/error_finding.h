@@ -7,7 +7,7 @@
 namespace kvcontract {
 
 // What the numbers of a library's error are made of, and which mistakes fit them. `error` must
-// have a message. `layers` is empty if there is no model.
-Finding diagnose_error(const LoggedError& error, const LayerSizes& layers);
+// have a message.
+Finding diagnose_error(const LoggedError& error, ModelSizes& model);
 
 }  // namespace kvcontract

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <istream>
+#include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/value.h"
@@ -12,15 +12,21 @@ namespace kvcontract {
 
 struct LogScan {
   std::vector<LoggedError> errors;  // the first few that differ, in order
-  Value::Map facts;                 // the quantities that the log prints
+  Value::Map facts;                 // the quantities that the log prints of the model that failed
 };
 
-// Streams a log of any size in constant memory. `assertions` are further RE2 patterns to look for.
-// Throws InputError if the log cannot be read.
-LogScan scan_log(std::istream& log, const std::string& name,
-                 const std::vector<std::string>& assertions);
+class LogPatterns;
 
-// An RE2 pattern for this text as a log may hold it.
-std::string pattern_of_text(std::string_view text);
+class LogScanner {
+ public:
+  // `assertions` are further RE2 patterns to look for.
+  explicit LogScanner(const std::vector<std::string>& assertions = {});
+
+  // Streams a log of any size in constant memory. Throws InputError if it cannot be read.
+  LogScan scan(std::istream& log, const std::string& name) const;
+
+ private:
+  std::shared_ptr<LogPatterns> patterns_;
+};
 
 }  // namespace kvcontract

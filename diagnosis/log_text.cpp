@@ -1,6 +1,7 @@
 #include "diagnosis/log_text.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/error.h"
 
@@ -16,25 +17,42 @@ std::int64_t count_lines(std::string_view text) {
   return count;
 }
 
-// Colour codes and backticks go. So do zero bytes, which leaves the ASCII of a UTF-16 log. The
+// A colour code ends with its first letter, and at the latest with its line.
+void append_uncoloured(std::string_view raw, std::string& text) {
+  for (std::size_t code = 0; (code = raw.find('\x1b')) != std::string_view::npos;) {
+    text += raw.substr(0, code);
+    while (code < raw.size() && raw[code] != '\n' && (raw[code] < '@' || raw[code] == '[')) ++code;
+    raw.remove_prefix(code < raw.size() && raw[code] != '\n' ? code + 1 : code);
+  }
+  text += raw;
+}
+
+// Replaces each `unwanted` from `start` on with something no longer, moving whole runs of the rest.
+void replace_from(std::size_t start, std::string_view unwanted, std::string_view wanted,
+                  std::string& text) {
+  std::size_t end = text.find(unwanted, start);
+  if (end == std::string::npos) return;
+  for (std::size_t at = end; at < text.size();) {
+    at += unwanted.size();
+    end += wanted.copy(&text[end], wanted.size());
+    const std::size_t run = std::min(text.find(unwanted, at), text.size()) - at;
+    std::memmove(&text[end], &text[at], run);
+    end += run;
+    at += run;
+  }
+  text.resize(end);
+}
+
+// Zero bytes go, which leaves the ASCII of a UTF-16 log. So do colour codes and backticks. The
 // no-break spaces of a paste from a web page become spaces.
 void append_plain(std::string_view raw, std::string& text) {
-  const auto has = [&](char byte) { return raw.find(byte) != std::string_view::npos; };
-  if (!has('\x1b') && !has('`') && !has('\0') && !has('\xA0')) {
-    text += raw;
-    return;
-  }
-  bool in_code = false;
-  for (const char byte : raw) {
-    const bool is_dropped = in_code || byte == '\x1b' || byte == '`' || byte == '\0';
-    if (byte == '\xA0' && text.ends_with('\xC2')) {
-      text.back() = ' ';
-    } else if (!is_dropped || byte == '\n') {
-      text += byte;
-    }
-    const bool ends_code = byte == '\n' || (byte >= '@' && byte != '[');
-    in_code = byte == '\x1b' || (in_code && !ends_code);
-  }
+  const std::size_t start = text.size();
+  append_uncoloured(raw, text);
+  if (text.find('\0', start) != std::string::npos)
+    text.erase(std::remove(text.begin() + static_cast<std::ptrdiff_t>(start), text.end(), '\0'),
+               text.end());
+  replace_from(start, "`", "", text);
+  replace_from(start, "\xC2\xA0", " ", text);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -8,9 +9,22 @@
 
 namespace kvcontract {
 
+using Sizes = std::vector<std::int64_t>;
+
 // A library's error message, as messages.toml describes it.
 struct Message {
-  enum class Kind { equal, broadcast, reshape, product, parts, index, limit };
+  enum class Kind {
+    equal,
+    broadcast,
+    reshape,
+    product,
+    channels,
+    rotary,
+    parts,
+    index,
+    limit,
+    division
+  };
   enum class Side { neither, left, right };
 
   std::string id;
@@ -18,7 +32,8 @@ struct Message {
   std::vector<std::string> sides;
   Side data = Side::neither;
   bool is_guess = false;  // the wording is unknown, and merely looks like a shape error
-  Expression value;
+  std::vector<Expression> values;
+  bool needs_cause = false;  // it does not even look like one, unless its numbers mean something
 };
 
 // One error in a log, however often it is repeated there.
@@ -30,9 +45,10 @@ struct LoggedError {
 
   // Null if only an assertion matched.
   const Message* message = nullptr;
-  std::vector<std::int64_t> left;  // -1 stands for a size that is left open
-  std::vector<std::int64_t> right;
+  Sizes left;  // -1 stands for a size that is left open
+  Sizes right;
   std::string tensor_name;
+  std::vector<Sizes> figures;  // of a guess: all its shapes and numbers, any two of which may clash
 
   // A match of one of the caller's own patterns.
   struct Assertion {

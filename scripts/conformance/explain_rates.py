@@ -15,7 +15,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import harness
@@ -34,6 +34,8 @@ class Sizes:
     rotary_channels: int
     window: int
     shards: int = 1
+    cache_dtype: str = ""
+    other_keys: harness.Json = field(default_factory=dict)
 
     def rows(self, weight: str) -> int:
         query, kv = self.query_heads // self.shards, self.kv_heads // self.shards
@@ -51,6 +53,7 @@ class Sizes:
                 "partial_rotary_factor": self.rotary_channels / self.key_length,
                 "sliding_window": self.window,
             }
+            | self.other_keys
         )
 
 
@@ -73,20 +76,23 @@ def raised(action: Callable[[], object]) -> str:
     return ""
 
 
-def size_errors(right: Sizes, wrong: Sizes, chance: random.Random) -> list[str]:
-    """What code that believes `wrong` says of tensors that are `right`, in several libraries."""
+def size_errors(
+    right: Sizes, wrong: Sizes, chance: random.Random, weights: str = "q k v qkv"
+) -> list[str]:
+    """What code that believes `wrong` says of layer 3, which is `right`, in several libraries."""
     import numpy as np
     import torch
 
-    weight, tokens = chance.choice(["q", "k", "v", "qkv"]), chance.randrange(2, 300)
+    weight, tokens = chance.choice(weights.split()), chance.randrange(2, 300)
     has, wants, width = right.rows(weight), wrong.rows(weight), right.embedding_length
     if has == wants:
         return []
     name = f"model.layers.3.self_attn.{weight}_proj"
     heads = wants // wrong.key_length
     model = torch.nn.Module()
-    model.add_module(f"{weight}_proj", torch.nn.Linear(width, wants, bias=False, device="meta"))
-    stored = {f"{weight}_proj.weight": torch.empty(has, width, device="meta")}
+    projection = {f"{weight}_proj": torch.nn.Linear(width, wants, bias=False, device="meta")}
+    model.add_module("layers", torch.nn.ModuleDict({"3": torch.nn.ModuleDict(projection)}))
+    stored = {f"layers.3.{weight}_proj.weight": torch.empty(has, width, device="meta")}
     states = torch.empty(1, tokens, has)
     errors = [
         raised(lambda: model.load_state_dict(stored)),
@@ -104,8 +110,9 @@ def size_errors(right: Sizes, wrong: Sizes, chance: random.Random) -> list[str]:
         errors += [
             raised(lambda: torch.cat([torch.empty(cache), torch.empty(new)], dim=2)),
             raised(lambda: np.copyto(np.empty(cache), np.empty(new))),
-            f"INVALID_ARGUMENT; shape dimension 1 mismatch; expected {page} but have {page_wanted}",
         ]
+        if not right.other_keys:  # one pool holds all the layers only if they are alike
+            errors.append(f"shape dimension 1 mismatch; expected {page} but have {page_wanted}")
     return [error for error in errors if error]
 
 
@@ -124,6 +131,52 @@ def planted(chance: random.Random) -> Iterator[tuple[str, Sizes, list[str], harn
     sharded = replace(model, shards=2)
     errors = size_errors(sharded, model, chance)
     yield "a shard factor missing", sharded, errors, {"factor": "tensor_parallel"}
+
+    if model.kv_heads > 2:
+        errors = size_errors(sharded, replace(model, shards=4), chance)
+        yield "a shard factor doubled", sharded, errors, {"factor": "tensor_parallel"}
+
+    for quantity, key, own in (
+        ("attention_head_count_kv", "num_key_value_heads", replace(model, kv_heads=1)),
+        ("key_length", "head_dim", replace(model, key_length=512)),
+    ):
+        value = own.kv_heads if own.kv_heads == 1 else own.key_length
+        mixed: harness.Json = {"per_layer_config": {"3": {key: value}}}
+        errors = size_errors(replace(own, other_keys=mixed), model, chance)
+        cause = {"used": f"{quantity}[0]", "instead_of": f"{quantity}[3]"}
+        yield "one layer's sizes for another's", replace(model, other_keys=mixed), errors, cause
+
+    plain, rank = chance.choice([64, 128, 192]), chance.choice([256, 512])
+    latent = replace(
+        model,
+        kv_heads=model.query_heads,
+        key_length=plain + 64,
+        other_keys={
+            "model_type": "deepseek_v3",
+            "kv_lora_rank": rank,
+            "qk_nope_head_dim": plain,
+            "qk_rope_head_dim": 64,
+            "v_head_dim": 128,
+            "head_dim": 64,
+            "partial_rotary_factor": 1.0,
+            "sliding_window": None,
+        },
+    )
+    errors = size_errors(latent, replace(latent, key_length=rank + 64), chance, "q")
+    cause = {"used": "kv_lora_rank+rope_dimension_count", "instead_of": "key_length"}
+    yield "the latent width for the head size", latent, errors, cause
+
+    pages = (chance.randrange(2, 300), 16, model.kv_heads)
+    stored = torch.empty(*pages, model.key_length, dtype=torch.uint8)
+    errors = [
+        raised(lambda: stored.view(torch.float16).view(*pages, model.key_length)),
+        raised(lambda: stored.view(*pages, model.key_length + 4)),
+    ]
+    cause_of_packing = {"constraint": ["cache_dtype", "key_length"]}
+    yield "a dtype's packing", replace(model, cache_dtype="i8"), errors, cause_of_packing
+
+    errors = [f"RuntimeError: Unsupported head size: {model.key_length}"]
+    yield "an unsupported size", model, errors, {"constraint": ["key_length"]}
 
     keys = torch.empty(1, model.kv_heads, 9, model.key_length)
     error = raised(lambda: keys * torch.empty(1, 1, 9, model.rotary_channels))
@@ -211,6 +264,8 @@ def first_cause(log: str, model: Sizes | None, folder: Path) -> harness.Json:
         arguments += [folder / "config.json"]
     if model and model.shards > 1:
         arguments += ["--set", f"tensor_parallel={model.shards}"]
+    if model and model.cache_dtype:
+        arguments += ["--set", f"cache_dtype={model.cache_dtype}"]
     findings = harness.kvcontract("explain", *arguments).report["findings"]
     return findings[0]["causes"][0] if findings and findings[0]["causes"] else {}
 
@@ -223,8 +278,8 @@ def grade(cause: harness.Json, wanted: harness.Json) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=40)
-    parser.add_argument("--unrelated", type=int, default=500)
+    parser.add_argument("--models", type=int, default=20)
+    parser.add_argument("--unrelated", type=int, default=1000)
     parser.add_argument("--verbose", action="store_true", help="print each miss")
     options = parser.parse_args()
     harness.run_inside("explain", REQUIREMENTS)
@@ -261,7 +316,10 @@ def main() -> int:
             f"{counts['confidently wrong']} confidently wrong"
         )
     confident = sum(cause.get("confidence", "possible") != "possible" for cause in causes)
-    print(f"unrelated shapes: {confident} of {len(causes)} given a certain or likely cause")
+    print(
+        f"unrelated shapes: {confident} of {len(causes)} given a certain or likely cause, "
+        f"{sum(map(bool, causes)) - confident} a possible one"
+    )
     return int(total["confidently wrong"] > 0 or confident >= 0.01 * len(causes))
 
 
