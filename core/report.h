@@ -78,6 +78,7 @@ struct FuzzSummary {
   // What the cases reached.
   Value::Map operations;  // how many there were of each
   Value::Map features;    // likewise
+  Value::Map steps;       // likewise, in sequences of operations
   Value::Map sizes;       // [least, most] of each quantity
   Value::List cache_dtypes;
 };

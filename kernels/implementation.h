@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cache_manager.h"
 #include "kernels/operations.h"
 #include "kernels/status.h"
 #include "kernels/validate.h"
@@ -33,6 +34,7 @@ struct Implementation {
   Kernel<Roll> roll;
   Kernel<Resize> resize;
   Kernel<Merge> merge;
+  std::vector<CacheClass> caches;  // for sequences of operations; at most one of each kind
 
   std::shared_ptr<Isolation> isolation;  // null if it runs in our own process
 };

@@ -6,10 +6,12 @@ kvcontract_layer(properties
           imitation.cpp inputs.cpp invalid_calls.cpp layouts.cpp merge_properties.cpp mistakes.cpp
           oracle.cpp properties.cpp reach.cpp recognise.cpp replay.cpp rounding.cpp search.cpp
           shrink.cpp space.cpp staging.cpp triage.cpp
+          block_managers.cpp cache_model.cpp sequence_properties.cpp shrink_steps.cpp
+          state_machine.cpp step_text.cpp
   USES core kernels
   LIBRARIES rapidcheck Threads::Threads
   TESTS cuda_test.cpp mistakes_test.cpp properties_test.cpp reference_test.cpp search_test.cpp
-        simd_test.cpp
+        sequence_test.cpp simd_test.cpp
   TEST_LIBRARIES kvcontract_cuda_emulator)
 
 # The part that knows contracts is apart, so that a kernel's fuzzers need not build them.

@@ -34,15 +34,11 @@ void append_rows(const Case& test, const Shard& shard, SeededChoices& random, fl
   std::vector<float> row(model.length);
   for (std::int64_t kv_head = 0; kv_head < model.kv_heads; ++kv_head) {
     const auto size = static_cast<float>(extreme ? random.one_of({1, 0, 2000}) : 1);
-    float largest = 0;
     for (std::int64_t channel = 0; channel < model.length; ++channel) {
       const float value = size * stepped(test, channel, random.signed_unit());
       row[channel] = round_to(test.query_element, value);
-      largest = std::max(largest, std::abs(row[channel]));
     }
-    float scale = tensor_scale;
-    if (test.token_scales) scale = largest == 0 ? 1 : largest / largest_of(test.cache_element);
-    model.add_row(test.cache_element, row, scale);
+    store_row(test, row, tensor_scale, model);
     const std::int64_t local_head = kv_head - shard.first_kv_head;
     if (local_head >= 0 && local_head < shard.layout.kv_heads)
       source.write(token, local_head, row.data());

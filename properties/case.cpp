@@ -10,6 +10,7 @@
 
 #include "core/checked.h"
 #include "core/text.h"
+#include "properties/cache_model.h"
 #include "properties/choices.h"
 
 namespace kvcontract {
@@ -111,7 +112,7 @@ class PageDealer {
 bool applies(Property property, Operation operation) {
   switch (property) {
     case Property::refuses_invalid:
-      return true;
+      return operation != Operation::sequence;
     case Property::completes:
     case Property::repeatable:
       return false;
@@ -183,6 +184,13 @@ std::string why_malformed(const Case& test) {
     return "there is only one shard";
   }
   if (test.operation == Operation::resize && test.amount == 0) return "no block would be left";
+  if (test.operation == Operation::sequence) {
+    Course course = course_of(test);
+    if (!course.flaw.empty()) return std::move(course.flaw);
+    if (course.sequences != test.sequences) return "the lengths do not follow from the steps";
+  } else if (!test.steps.empty()) {
+    return "only a sequence of operations has steps";
+  }
   if (test.sequences.empty()) return "there is no sequence";
   for (const auto [seq_len, query_len] : test.sequences) {
     if (seq_len < 0 || seq_len > most_i32 || query_len < 0 ||

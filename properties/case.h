@@ -9,14 +9,15 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/cache_manager.h"
 #include "kernels/element.h"
 
 namespace kvcontract {
 
 // The first three are the one attention kernel, on different kinds of batch.
-enum class Operation { decode, prefill, mixed, append, copy, roll, resize, merge };
-inline constexpr std::string_view operation_names[] = {"decode", "prefill", "mixed",  "append",
-                                                       "copy",   "roll",    "resize", "merge"};
+enum class Operation { decode, prefill, mixed, append, copy, roll, resize, merge, sequence };
+inline constexpr std::string_view operation_names[] = {
+    "decode", "prefill", "mixed", "append", "copy", "roll", "resize", "merge", "sequence"};
 
 enum class Property {
   paged_equals_dense,
@@ -87,6 +88,17 @@ struct Sequence {
   bool operator==(const Sequence&) const = default;
 };
 
+inline constexpr std::int64_t every_sequence = -1;
+
+// One step in a sequence of operations.
+struct CacheStep {
+  Method method = Method::read;
+  std::int64_t sequence = every_sequence;
+  std::int64_t amount = 0;  // tokens to append or roll, a fork's child, or the batch after a resize
+
+  bool operator==(const CacheStep&) const = default;
+};
+
 // Each default is the simplest value, towards which a failing case shrinks.
 struct Case {
   Operation operation = Operation::decode;
@@ -129,6 +141,9 @@ struct Case {
   Pattern pattern = Pattern::random;
   std::int64_t seed = 0;
   std::int64_t repeats = 1;  // how many times it runs, to show a race
+
+  // Of Operation::sequence, whose `sequences` follow from them: see course_of().
+  std::vector<CacheStep> steps;
 
   bool operator==(const Case&) const = default;
 

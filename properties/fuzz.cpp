@@ -13,6 +13,7 @@
 #include "core/dtype.h"
 #include "core/text.h"
 #include "kernels/isolation.h"
+#include "properties/block_managers.h"
 #include "properties/declared_operations.h"
 #include "properties/deployed_space.h"
 #include "properties/fuzz_report.h"
@@ -261,7 +262,8 @@ Subject load_subject(const FuzzRequest& options) {
   Subject subject{.features = {Feature::token_scales, Feature::mixed_precision,
                                Feature::log_sum_exp, Feature::any_layout}};
   for (int job = 0; job < options.jobs; ++job) {
-    const Implementation& added = subject.jobs.emplace_back(*find_implementation(name));
+    const Implementation& added =
+        subject.jobs.emplace_back(with_block_managers(*find_implementation(name)));
     if (!added.unavailable.empty()) {
       throw InputError({.flag = "--kernel " + name},
                        fmt::format("{} is unavailable: {}", name, added.unavailable));

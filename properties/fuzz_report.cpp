@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "properties/replay.h"
+#include "properties/step_text.h"
 
 namespace kvcontract {
 namespace {
@@ -14,6 +15,7 @@ void add_reach(const Reach& reach, FuzzSummary& summary) {
   for (const auto& [quantity, range] : reach.sizes) {
     summary.sizes[std::string(quantity)] = Value::List{range.least, range.most};
   }
+  for (const auto& [kind, count] : reach.steps) summary.steps[std::string(kind)] = count;
   for (const Element element : reach.cache_elements)
     summary.cache_dtypes.emplace_back(std::string(name_of(element)));
   for (std::size_t index = 0; index < std::size(feature_names); ++index) {
@@ -32,6 +34,11 @@ Finding finding_for(const Counterexample& failure, const std::vector<std::string
       .message = fmt::format("{} {}", name_of(failure.test.operation), violation_of(property)),
       .notes = {failure.outcome.detail},
       .failing_case = describe(failure.test)};
+  for (std::size_t index = 0; index < failure.test.steps.size(); ++index) {
+    finding.notes.insert(
+        finding.notes.end() - 1,
+        fmt::format("step {}: {}", index + 1, step_phrase(failure.test.steps[index])));
+  }
   for (std::size_t index = 0; index < mistakes.size(); ++index) {
     finding.notes.push_back(
         fmt::format("{}matches {}", index == 0 ? "" : "also ", mistakes[index]));

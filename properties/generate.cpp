@@ -5,6 +5,8 @@
 #include <limits>
 #include <map>
 
+#include "properties/state_machine.h"
+
 namespace kvcontract {
 namespace {
 
@@ -34,10 +36,12 @@ class Draft {
     if (is_attention(test_.operation)) draw_softmax();
     draw_sequences();
     draw_pool();
+    if (test_.operation == Operation::sequence) draw_course(topic.methods);
     set("sliding_window", test_.window);
     set("precision", 0);
-    set("log_sum_exp", flag(sometimes(Feature::log_sum_exp, 2)));
-    set("strided", flag(sometimes(Feature::strided, 2)));
+    const bool one_call = test_.operation != Operation::sequence;
+    set("log_sum_exp", flag(one_call && sometimes(Feature::log_sum_exp, 2)));
+    set("strided", flag(one_call && sometimes(Feature::strided, 2)));
     set("pattern", choices_.between(0, std::ssize(pattern_names) - 1));
     set("seed", choices_.between(0, 0xffff));
     set("repeats", 1);
@@ -185,7 +189,9 @@ class Draft {
                                                                 : choices_.between(1, 4);
     const std::int64_t least = test_.property == Property::rows_independent ? 2 : 1;
     test_.sequences.resize(fixed_or("batch_size", std::max(usual, least)));
-    const double share = work_ / static_cast<double>(test_.sequences.size());
+    // Steps go over the same tokens again and again.
+    const double passes = large_ && test_.operation == Operation::sequence ? 16 : 1;
+    const double share = work_ / passes / static_cast<double>(test_.sequences.size());
     for (Sequence& sequence : test_.sequences) sequence = draw_sequence(share);
     // Splits that suit the longest sequence leave a short one beside it with empty ones.
     if (large_ && test_.sequences.size() == 2)
@@ -206,6 +212,20 @@ class Draft {
         space_.paged && sometimes(Feature::shared_prefix, 3) ? choices_.one_of({1, 2, 1000}) : 0);
     set("spare_columns", choices_.one_of({0, 0, 1, 3}));
     set("amount", amount());
+  }
+
+  // The sequences that were drawn become limits for the steps. The pool is tight, so leaks show.
+  void draw_course(std::set<Method> methods) {
+    const bool paged = methods.contains(Method::allocate);
+    if (!space_.has(Feature::shared_prefix)) methods.erase(Method::fork);
+    if (!paged) set("num_blocks", std::ssize(test_.sequences));
+    if (paged && !is_fixed("batch_size")) test_.sequences.emplace_back();  // room for a fork
+    set("shared_pages", 0);
+    test_.steps = draw_steps(test_, methods, choices_);
+    test_.sequences = course_of(test_).sequences;
+    if (!paged) return;
+    set("num_blocks",
+        std::max<std::int64_t>(test_.pages_needed(), 1) + choices_.one_of({0, 0, 0, 1, 3}));
   }
 
   // Page ids that pass 2^16, and offsets that pass 2^32. A page may hold one layer or all of them.
@@ -258,12 +278,13 @@ double usual_work_for(const Space& space, const Allowed& kind) {
 bool provides(const Implementation& implementation, Operation operation) {
   // clang-format off
   switch (operation) {
-    case Operation::append: return implementation.append != nullptr;
-    case Operation::copy:   return implementation.copy_blocks != nullptr;
-    case Operation::roll:   return implementation.roll != nullptr;
-    case Operation::resize: return implementation.resize != nullptr;
-    case Operation::merge:  return implementation.merge != nullptr;
-    default:                return implementation.attend != nullptr;
+    case Operation::append:   return implementation.append != nullptr;
+    case Operation::copy:     return implementation.copy_blocks != nullptr;
+    case Operation::roll:     return implementation.roll != nullptr;
+    case Operation::resize:   return implementation.resize != nullptr;
+    case Operation::merge:    return implementation.merge != nullptr;
+    case Operation::sequence: return !implementation.caches.empty();
+    default:                  return implementation.attend != nullptr;
   }
   // clang-format on
 }
@@ -297,7 +318,13 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
         continue;
       }
       for (std::size_t kind = 0; kind < space.layer_kinds.size(); ++kind) {
-        topics.push_back({operation, property, kind});
+        if (operation != Operation::sequence) {
+          topics.push_back({operation, property, kind});
+          continue;
+        }
+        for (const CacheClass& each : implementation.caches) {
+          topics.push_back({operation, property, kind, each.methods});
+        }
       }
     }
   }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Topic {
   Operation operation = Operation::decode;
   Property property = Property::paged_equals_dense;
   std::size_t layer_kind = 0;
+  std::set<Method> methods;  // of the cache class, for a sequence of operations
 
   bool operator==(const Topic&) const = default;
 };

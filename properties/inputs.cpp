@@ -19,6 +19,7 @@ class InputMaker {
       inputs_.key_scale = 0.011F;
       inputs_.value_scale = test_.latent ? inputs_.key_scale : 0.017F;
     }
+    if (test_.operation == Operation::sequence) return inputs_;  // its steps bring their own
     std::int64_t first_query = 0;
     for (std::size_t index = 0; index < test_.sequences.size(); ++index) {
       add_sequence(index, first_query);
@@ -193,6 +194,15 @@ float stepped(const Case& test, std::int64_t channel, float value) {
 }
 
 Inputs make_inputs(const Case& test) { return InputMaker(test).make(); }
+
+void store_row(const Case& test, const std::vector<float>& row, float tensor_scale,
+               DenseRows& rows) {
+  float largest = 0;
+  for (const float value : row) largest = std::max(largest, std::abs(value));
+  float scale = tensor_scale;
+  if (test.token_scales) scale = largest == 0 ? 1 : largest / largest_of(test.cache_element);
+  rows.add_row(test.cache_element, row, scale);
+}
 
 std::int64_t oldest_seen(const Case& test, std::int64_t position) {
   return test.window == 0 ? 0 : std::max<std::int64_t>(position + 1 - test.window, 0);

@@ -50,6 +50,10 @@ float stepped(const Case& test, std::int64_t channel, float value);
 
 Inputs make_inputs(const Case& test);
 
+// Adds one KV head's row to `rows`, as Append should store it.
+void store_row(const Case& test, const std::vector<float>& row, float tensor_scale,
+               DenseRows& rows);
+
 // The first token that a query at `position` sees.
 std::int64_t oldest_seen(const Case& test, std::int64_t position);
 

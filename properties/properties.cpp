@@ -91,6 +91,8 @@ Outcome check_once(const Implementation& implementation, const Case& test,
       check_attention(trial);
     } else if (test.operation == Operation::merge) {
       check_merge(trial);
+    } else if (test.operation == Operation::sequence) {
+      check_sequence(trial);
     } else {
       check_cache_operation(trial);
     }

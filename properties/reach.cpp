@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "properties/cache_model.h"
+
 namespace kvcontract {
 
 void Reach::widen(std::string_view quantity, std::int64_t size) {
@@ -16,6 +18,7 @@ void Reach::add(const Reach& other) {
   }
   cache_elements.insert(other.cache_elements.begin(), other.cache_elements.end());
   for (const auto& [feature, cases] : other.cases_with) cases_with[feature] += cases;
+  for (const auto& [kind, count] : other.steps) steps[kind] += count;
 }
 
 void Reach::add(const Case& test) {
@@ -29,10 +32,14 @@ void Reach::add(const Case& test) {
   widen("batch_size", std::ssize(test.sequences));
   for (const Sequence& sequence : test.sequences) {
     widen("seq_len", sequence.seq_len);
-    widen("query_len", sequence.query_len);
+    if (test.steps.empty()) widen("query_len", sequence.query_len);
   }
   cache_elements.insert(test.cache_element);
   for (const Feature feature : features_of(test)) ++cases_with[feature];
+  if (test.steps.empty()) return;
+  for (const std::string_view name : method_names) steps.try_emplace(name);
+  for (const CacheStep& step : test.steps) ++steps[name_of(step.method)];
+  steps["copy-on-write"] += course_of(test).copies_on_write;
 }
 
 }  // namespace kvcontract

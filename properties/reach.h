@@ -19,6 +19,7 @@ struct Reach {
   std::map<std::string_view, Range> sizes;  // by quantity
   std::set<Element> cache_elements;
   std::map<Feature, std::int64_t> cases_with;
+  std::map<std::string_view, std::int64_t> steps;  // of sequences of operations, by kind
 
   void add(const Case& test);
   void add(const Reach& other);

@@ -104,8 +104,8 @@ std::vector<Case> witnesses(const Space& space, const Counterexample& failure) {
 
 std::vector<std::string_view> matching_mistakes(const Implementation& implementation,
                                                 const Space& space, const Counterexample& failure) {
-  // A crash or a hang leaves no output to match.
-  if (failure.outcome.property == Property::completes) return {};
+  // A crash or a hang leaves no output to match, and the known mistakes are those of single calls.
+  if (failure.outcome.property == Property::completes || !failure.test.steps.empty()) return {};
   if (failure.outcome.property == Property::repeatable || !failure.earlier.empty()) return {};
   struct Suspect {
     std::string_view description;

@@ -4,6 +4,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "properties/cache_model.h"
+#include "properties/step_text.h"
 
 namespace kvcontract {
 namespace {
@@ -25,6 +27,10 @@ bool assign(Case& test, std::string_view name, std::string_view text) {
     const auto value = field->parse(text);
     if (value) field->set(test, *value);
     return value.has_value();
+  }
+  if (name == "steps") {
+    test.steps = parse_steps(text).value_or(std::vector<CacheStep>{});
+    return !test.steps.empty();
   }
   for (const auto& field : per_sequence_fields) {
     if (field.name != name) continue;
@@ -49,6 +55,7 @@ std::string replay_text(const Case& test) {
     if (is_default(field, test)) continue;
     text += fmt::format(",{}={}", field.name, field.text(field.get(test)));
   }
+  if (!test.steps.empty()) return text + ",steps=" + join(step_words(test.steps), "+");
   for (const auto& field : per_sequence_fields) {
     std::vector<std::string> lengths;
     for (const Sequence& each : test.sequences)
@@ -74,6 +81,7 @@ Case parse_replay(std::string_view text, const Origin& origin) {
       throw InputError(origin, fmt::format("a case cannot have `{}`", item.substr(0, 80)));
     }
   }
+  if (!test.steps.empty()) test.sequences = course_of(test).sequences;
   if (const std::string cause = why_malformed(test); !cause.empty())
     throw InputError(origin, cause);
   return test;
@@ -108,6 +116,12 @@ Value describe(const Case& test) {
     Value::List lengths;
     for (const Sequence& each : test.sequences) lengths.emplace_back(each.*field.member);
     map[std::string(field.name)] = std::move(lengths);
+  }
+  if (!test.steps.empty()) {
+    const std::vector<std::string> words = step_words(test.steps);
+    map["steps"] = Value::List(words.begin(), words.end());
+    map.erase("query_lens");
+    return map;
   }
   constexpr std::int64_t most_pages_shown = 64;
   if (test.pages_needed() > most_pages_shown) return map;

@@ -1,4 +1,3 @@
-// The only file that includes RapidCheck, whose headers are slow to compile.
 #include "properties/search.h"
 
 #include <fmt/core.h>

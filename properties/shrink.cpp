@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "properties/cache_model.h"
+#include "properties/shrink_steps.h"
+
 namespace kvcontract {
 namespace {
-
-// Numbers from `least` to below `value`: the smallest few, round ones, and ever nearer ones.
-std::set<std::int64_t> numbers_below(std::int64_t value, std::int64_t least) {
-  std::set<std::int64_t> numbers{least, least + 1, least + 2, value / 2};
-  for (std::int64_t power = 4; power < value && power <= 256; power *= 2) numbers.insert(power);
-  for (std::int64_t step = (value - least) / 2; step > 0; step /= 2) numbers.insert(value - step);
-  std::erase_if(numbers, [&](std::int64_t number) { return number < least || number >= value; });
-  return numbers;
-}
 
 class Steps {
  public:
@@ -30,7 +24,9 @@ class Steps {
       next.query_element = next.cache_element;
     }
     next.layer = std::min(next.layer, next.layer_count - 1);
+    if (next.operation == Operation::sequence && !follow_steps(next)) return;
     next.num_blocks = std::max(next.num_blocks, next.pages_needed());
+    if (next == test_) return;
     for (Sequence& sequence : next.sequences) {
       sequence.query_len =
           std::min(sequence.query_len, std::max<std::int64_t>(sequence.seq_len, 1));
@@ -68,6 +64,12 @@ class Steps {
     }
   }
 
+  void shrink_steps() {
+    for (std::vector<CacheStep>& steps : simpler_steps(test_.steps)) {
+      add([&](Case& next) { next.steps = std::move(steps); });
+    }
+  }
+
   // Sizes that a fault, or a contract, ties together.
   void shrink_pairs() {
     ++move_;
@@ -92,9 +94,10 @@ class Steps {
       add([&](Case& next) {
         next.block_size = block_size;
         for (Sequence& each : next.sequences) {
-          const std::int64_t rest = each.seq_len % test_.block_size;
-          each.seq_len = each.seq_len / test_.block_size * block_size +
-                         std::min(rest, std::max<std::int64_t>(block_size - 1, 1));
+          each.seq_len = in_smaller_pages(each.seq_len, block_size);
+        }
+        for (CacheStep& each : next.steps) {
+          if (counts_tokens(each)) each.amount = in_smaller_pages(each.amount, block_size);
         }
       });
     }
@@ -112,7 +115,10 @@ class Steps {
       } else if (field.name == "property" || field.name == "scale_percent") {
         values = {simplest};
       } else if (field.name == "num_blocks") {
-        values = smaller(field.name, value, std::max<std::int64_t>(test_.pages_needed(), 1));
+        // The blocks of a contiguous cache are its sequences.
+        const bool contiguous = !test_.steps.empty() && !is_paged(test_.steps);
+        values = smaller(field.name, value,
+                         contiguous ? 1 : std::max<std::int64_t>(test_.pages_needed(), 1));
       } else if ((field.name == "query_dtype" && !is_quantised(test_.cache_element) &&
                   !space_.has(Feature::mixed_precision)) ||
                  (field.name == "operation" && !is_attention(test_.operation))) {
@@ -127,6 +133,23 @@ class Steps {
   std::vector<Step> take() { return std::move(steps_); }
 
  private:
+  // False if the steps have become those of another kind of cache.
+  bool follow_steps(Case& next) const {
+    next.steps = course_of(next).steps;
+    next.sequences = course_of(next).sequences;
+    // A pool stays as tight as it was, so that a leak still shows.
+    if (is_paged(next.steps) && space_.allowed("num_blocks", {}) == nullptr) {
+      next.num_blocks += next.pages_needed() - test_.pages_needed();
+    }
+    return is_paged(next.steps) == is_paged(test_.steps);
+  }
+
+  // As many whole pages, and a part of one if there was.
+  std::int64_t in_smaller_pages(std::int64_t tokens, std::int64_t block_size) const {
+    return tokens / test_.block_size * block_size +
+           std::min(tokens % test_.block_size, std::max<std::int64_t>(block_size - 1, 1));
+  }
+
   std::set<std::int64_t> smaller(std::string_view name, std::int64_t value,
                                  std::int64_t least) const {
     std::set<std::int64_t> numbers;
@@ -147,11 +170,21 @@ class Steps {
 
 }  // namespace
 
+std::set<std::int64_t> numbers_below(std::int64_t value, std::int64_t least) {
+  std::set<std::int64_t> numbers{least, least + 1, least + 2, value / 2};
+  for (std::int64_t power = 4; power < value && power <= 256; power *= 2) numbers.insert(power);
+  for (std::int64_t step = (value - least) / 2; step > 0; step /= 2) numbers.insert(value - step);
+  std::erase_if(numbers, [&](std::int64_t number) { return number < least || number >= value; });
+  return numbers;
+}
+
 std::vector<Step> simpler_cases(const Space& space, const Step& from) {
   Steps steps(space, from.test);
-  steps.drop_sequences();
+  const bool has_steps = from.test.operation == Operation::sequence;
+  if (has_steps) steps.shrink_steps();
+  if (!has_steps) steps.drop_sequences();
   steps.shrink_pairs();
-  steps.shorten_sequences();
+  if (!has_steps) steps.shorten_sequences();
   steps.shrink_fields();
   std::vector<Step> all = steps.take();
   std::stable_partition(all.begin(), all.end(),
@@ -159,7 +192,7 @@ std::vector<Step> simpler_cases(const Space& space, const Step& from) {
   // Whether a fault shows may hang on the data, which changes with the sizes.
   constexpr std::int64_t other_seeds = 5;
   constexpr double cheap_work = 0x1p17;
-  const std::size_t count = all.size();
+  const std::size_t count = has_steps ? 0 : all.size();
   for (std::int64_t seed = 1; seed <= other_seeds && space.allowed("seed", {}) == nullptr; ++seed) {
     for (std::size_t index = 0; index < count; ++index) {
       Step step = all[index];

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <cstdint>
+#include <set>
 #include <vector>
 
 #include "properties/case.h"
 #include "properties/space.h"
 
 namespace kvcontract {
+
+// Numbers from `least` to below `value`: the smallest few, round ones, and ever nearer ones.
+std::set<std::int64_t> numbers_below(std::int64_t value, std::int64_t least);
 
 struct Step {
   Case test;

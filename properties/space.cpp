@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "properties/cache_model.h"
 #include "properties/oracle.h"
 
 namespace kvcontract {
@@ -21,6 +22,13 @@ double elements_of(const Case& test) {
   std::int64_t pages = whole_pool ? test.num_blocks : test.pages_needed() + 1;
   if (test.operation == Operation::resize) pages += test.amount;
   const auto channels = static_cast<double>(test.key_length + test.value_length);
+  if (test.operation == Operation::sequence) {
+    const Course course = course_of(test);
+    const auto pool = static_cast<double>(std::max(pages, course.largest_batch_size)) *
+                      static_cast<double>(test.block_size);
+    return channels * (pool + course.tokens_moved) *
+           (static_cast<double>(test.kv_heads) + static_cast<double>(test.query_heads) / 8);
+  }
   const bool merges =
       test.operation == Operation::merge || test.property == Property::parts_merge_to_whole;
   const auto queries =
@@ -75,6 +83,11 @@ std::set<Feature> features_of(const Case& test) {
     const auto [seq_len, query_len] = test.sequences[index];
     empty = empty || query_len == 0 || (seq_len == 0 && test.operation != Operation::append);
     shared = shared || test.shared_tokens(index) > 0;
+  }
+  if (test.operation == Operation::sequence) {
+    empty = false;  // no call is made with one
+    shared = std::any_of(test.steps.begin(), test.steps.end(),
+                         [](const CacheStep& step) { return step.method == Method::fork; });
   }
   const std::pair<Feature, bool> uses[] = {
       {Feature::window, test.window > 0},
@@ -146,8 +159,9 @@ bool keeps_to(const Space& space, const Case& test) {
       const auto* values = space.allowed(name, kind);
       return values == nullptr || std::count(values->begin(), values->end(), value) > 0;
     };
-    bool kept = permits("batch_size", std::ssize(test.sequences));
+    bool kept = is_paged(test.steps) || permits("batch_size", std::ssize(test.sequences));
     for (const Field& field : case_fields()) kept = kept && permits(field.name, field.get(test));
+    if (test.operation == Operation::sequence) return kept;  // steps pass through every length
     for (const Sequence& sequence : test.sequences) {
       kept = kept && permits("seq_len", sequence.seq_len) &&
              (space.paged || test.pages_of(sequence) == 1);

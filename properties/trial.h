@@ -42,6 +42,8 @@ struct Trial {
     expect_intact(arena);
   }
 
+  void expect_success(const Status& status) const;
+
   // Fails unless `got` is within `slack` bounds of `wanted`, which comes from `source`.
   void compare(const Results& got, const Results& wanted, const Results& bound, double slack,
                std::string_view source) const;
@@ -49,7 +51,6 @@ struct Trial {
  private:
   [[noreturn]] void expect_refusal(const Status& status, const std::string& flaw,
                                    const Arena& arena) const;
-  void expect_success(const Status& status) const;
   void expect_intact(const Arena& arena) const;
 };
 
@@ -57,6 +58,7 @@ Results attend_once(const Trial& trial);
 void check_attention(const Trial& trial);
 void check_cache_operation(const Trial& trial);
 void check_merge(const Trial& trial);
+void check_sequence(const Trial& trial);
 
 // Merges results that are exact in the query's element, and float32 log-sum-exps.
 Results run_merge(const Trial& trial, const Kernel<Merge>& kernel,

@@ -36,8 +36,8 @@ std::string cause_text(const Cause& cause) {
 std::string case_text(const Value& failing_case) {
   std::vector<std::string> items;
   for (const auto& [name, value] : failing_case.map()) {
-    // The headline and the first note say these.
-    if (name != "operation" && !name.starts_with("wrong_"))
+    // The headline and the notes say these.
+    if (name != "operation" && name != "steps" && !name.starts_with("wrong_"))
       items.push_back(name + ' ' + value.plain());
   }
   return join(items, ", ");

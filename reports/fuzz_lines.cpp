@@ -33,6 +33,9 @@ std::vector<Remark> fuzz_lines(const Report& report) {
   for (const auto& [name, cases] : fuzz.operations)
     operations.push_back(name + ' ' + cases.plain());
   add("cases", operations);
+  std::vector<std::string> steps;
+  for (const auto& [name, count] : fuzz.steps) steps.push_back(name + ' ' + count.plain());
+  add("steps", steps);
   std::vector<std::string> properties;
   for (const Compared& item : report.compared) {
     if (std::count(properties.begin(), properties.end(), item.rule) == 0)

@@ -49,6 +49,7 @@ class ReportWriter : public JsonWriter {
       text_if_any("kernel", report.fuzz->kernel);
       key("reached").value(Value::Map{{"operations", report.fuzz->operations},
                                       {"features", report.fuzz->features},
+                                      {"steps", report.fuzz->steps},
                                       {"sizes", report.fuzz->sizes},
                                       {"cache_dtypes", report.fuzz->cache_dtypes}});
     });
