@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "core/error.h"
+#include "properties/cache_model.h"
 #include "properties/replay.h"
 #include "properties/search.h"
 
@@ -21,20 +22,37 @@ struct FuzzTarget : FuzzedKernels {
 };
 
 const FuzzTarget& fuzz_target() {
-  static const FuzzTarget target = [] {
-    FuzzTarget made{fuzzed_kernels()};
-    made.space.fix("operation", {kvcontract_fuzzed_operation});
-    std::erase_if(made.implementations,
-                  [&](const Implementation& each) { return topics_of(made.space, each).empty(); });
-    if (made.implementations.empty()) {
-      std::cerr << "no kernel provides " << kvcontract_fuzzed_operation << '\n';
-      std::exit(2);
+  static const FuzzTarget target = []() -> FuzzTarget {
+    try {
+      FuzzTarget made{fuzzed_kernels()};
+      made.space.fix("operation", {kvcontract_fuzzed_operation});
+      std::erase_if(made.implementations, [&](const Implementation& each) {
+        return topics_of(made.space, each).empty();
+      });
+      if (made.implementations.empty()) throw InputError({}, "no kernel provides the operation");
+      made.topics = topics_of(made.space, made.implementations[0]);
+      SeededChoices choices(0, 0);
+      const Drawn first = draw_case(made.space, made.topics[0], choices);
+      if (!first.test) throw InputError({}, "no case fits: " + first.refusal);
+      return made;
+    } catch (const InputError& error) {
+      std::cerr << "kvcontract: " << error.what() << '\n';
+      std::_Exit(2);
     }
-    made.topics = topics_of(made.space, made.implementations[0]);
-    return made;
   }();
   return target;
 }
+
+// libFuzzer counts inputs, and would pass a kernel that declined them all.
+struct Tally {
+  std::int64_t tested = 0;
+  std::int64_t declined = 0;
+
+  ~Tally() {
+    std::cerr << "kvcontract: " << tested << " tested, " << declined << " declined\n";
+    if (tested == 0 && declined > 0) std::_Exit(2);
+  }
+};
 
 bool is_wanted(const Case& test) {
   const Space& space = fuzz_target().space;
@@ -82,6 +100,12 @@ Case changed(Case test, const Case& donor, Choices& choices) {
     size = nudged(size, choices);
   }
   test.block_size = std::max<std::int64_t>(test.block_size, 1);
+  if (!test.steps.empty() && !donor.steps.empty()) {
+    const auto place = test.steps.begin() + choices.between(1, std::ssize(test.steps));
+    if (choices.one_in(2)) test.steps.insert(place, choices.among(donor.steps));
+    test.steps = course_of(test).steps;
+    test.sequences = course_of(test).sequences;
+  }
   test.num_blocks = std::max(test.num_blocks, test.pages_needed());
   return test;
 }
@@ -104,6 +128,12 @@ std::optional<Case> mutated(const std::optional<Case>& parent, Choices& choices)
 }  // namespace
 }  // namespace kvcontract
 
+// Before the first input, or libFuzzer would blame it for a bad setting.
+extern "C" int LLVMFuzzerInitialize(int*, char***) {
+  kvcontract::fuzz_target();
+  return 0;
+}
+
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
                                                std::size_t max_size, unsigned int seed) {
   using namespace kvcontract;
@@ -117,10 +147,12 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace kvcontract;
+  static Tally tally;
   const std::optional<Case> test = case_in(data, size);
   if (!test) return 0;
   for (const Implementation& each : fuzz_target().implementations) {
     const Outcome outcome = check_case(each, *test, fuzz_target().space.layouts);
+    ++(outcome.kind == Outcome::Kind::declined ? tally.declined : tally.tested);
     if (!outcome.violated()) continue;
     Counterexample failure{*test, outcome, *test};
     std::cerr << each.name << ": " << to_string(failure) << '\n';

@@ -37,7 +37,7 @@ struct CacheSizes {
 struct CacheCall {
   Method method = Method::read;
   std::vector<std::int64_t> sequences;  // for fork, the parent and the child; for resize, none
-  std::int64_t amount = 0;              // tokens to append or roll, or sequences after a resize
+  std::int64_t amount = 0;              // tokens to append, roll or read; or the new batch size
 
   // Append gives [sequences, amount, kv_heads, length]; read fills in [tokens, kv_heads, length].
   std::vector<float> key;

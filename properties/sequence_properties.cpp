@@ -139,9 +139,9 @@ class SequenceRun {
   }
 
   void check_read(const CacheModel& model, std::int64_t sequence) {
-    CacheCall call{.method = Method::read, .sequences = {sequence}};
-    send(call);
     const std::vector<std::int64_t> tokens = model.tokens_of(sequence);
+    CacheCall call{.method = Method::read, .sequences = {sequence}, .amount = std::ssize(tokens)};
+    send(call);
     const auto check = [&](std::string_view noun, const std::vector<float>& got,
                            const DenseRows& rows, std::int64_t length) {
       const std::int64_t width = test_.kv_heads * length;

@@ -4,7 +4,7 @@ kvcontract_embed(built_in_python.cpp built_in_python ${python})
 
 kvcontract_layer(worker
   SOURCES arguments.cpp cuda_memory.cpp native_host.cpp process.cpp python.cpp shared_memory.cpp
-          user_kernel.cpp built_in_python.cpp
+          cache_calls.cpp user_kernel.cpp built_in_python.cpp
   USES core kernels readers
   LIBRARIES ${CMAKE_DL_LIBS}
   TESTS process_test.cpp)

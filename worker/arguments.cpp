@@ -50,7 +50,7 @@ constexpr CacheMembers new_cache_members{&UserCall::new_cache, &UserCall::new_ke
 
 class ArgumentList : public CallArguments {
  public:
-  explicit ArgumentList(const CallMemory& memory) : memory_(memory) {
+  explicit ArgumentList(const PresentedCaches& caches) : caches_(caches) {
     numbers.version = KVCONTRACT_CASE_VERSION;
   }
 
@@ -84,9 +84,9 @@ class ArgumentList : public CallArguments {
       return;
     }
     const auto presented =
-        std::find_if(memory_.caches.begin(), memory_.caches.end(),
+        std::find_if(caches_.begin(), caches_.end(),
                      [&](const PresentedCache& each) { return each.buffers[0] == cache.key.data; });
-    const bool whole = presented != memory_.caches.end();
+    const bool whole = presented != caches_.end();
     for (std::size_t index = 0; whole && index < presented->buffers.size(); ++index) {
       const CacheBuffer& buffer = presented->layout.buffers[index];
       add(buffer.name == "cache" ? members.fused
@@ -118,8 +118,8 @@ class ArgumentList : public CallArguments {
       obstacle = fmt::format("a tensor may have at most {} axes", SharedTensor::most_axes);
       return;
     }
-    SharedTensor& tensor = tensors.emplace_back(
-        SharedTensor{member, dtype, static_cast<int>(axes.size()), memory_.shared.offset_of(data)});
+    SharedTensor& tensor =
+        tensors.emplace_back(SharedTensor{member, dtype, static_cast<int>(axes.size()), data});
     for (std::size_t index = 0; index < axes.size(); ++index) {
       tensor.shape[index] = axes[index].size;
       tensor.strides[index] = axes[index].stride;
@@ -157,7 +157,7 @@ class ArgumentList : public CallArguments {
          {cache.kv_heads, scales.kv_head_stride}});
   }
 
-  const CallMemory& memory_;
+  const PresentedCaches& caches_;
 };
 
 // clang-format off
@@ -194,8 +194,8 @@ std::string dtype_name(DLDataType dtype) {
 
 }  // namespace
 
-CallArguments arguments_of(const Attention& call, const CallMemory& memory) {
-  ArgumentList list(memory);
+CallArguments arguments_of(const Attention& call, const PresentedCaches& caches) {
+  ArgumentList list(caches);
   list.add_cache(call.cache);
   list.numbers.batch_size = call.batch_size();
   list.numbers.attention_head_count = call.query_heads;
@@ -222,8 +222,8 @@ CallArguments arguments_of(const Attention& call, const CallMemory& memory) {
   return std::move(list);
 }
 
-CallArguments arguments_of(const Append& call, const CallMemory& memory) {
-  ArgumentList list(memory);
+CallArguments arguments_of(const Append& call, const PresentedCaches& caches) {
+  ArgumentList list(caches);
   const Cache& cache = call.cache;
   const std::int64_t tokens = std::ssize(call.slots);
   list.add_cache(cache);
@@ -235,8 +235,8 @@ CallArguments arguments_of(const Append& call, const CallMemory& memory) {
   return std::move(list);
 }
 
-CallArguments arguments_of(const CopyBlocks& call, const CallMemory& memory) {
-  ArgumentList list(memory);
+CallArguments arguments_of(const CopyBlocks& call, const PresentedCaches& caches) {
+  ArgumentList list(caches);
   list.add_cache(call.cache);
   list.add_array(&UserCall::sources, call.sources);
   list.add_array(&UserCall::destinations, call.destinations);
@@ -244,16 +244,16 @@ CallArguments arguments_of(const CopyBlocks& call, const CallMemory& memory) {
   return std::move(list);
 }
 
-CallArguments arguments_of(const Roll& call, const CallMemory& memory) {
-  ArgumentList list(memory);
+CallArguments arguments_of(const Roll& call, const PresentedCaches& caches) {
+  ArgumentList list(caches);
   list.add_cache(call.cache);
   list.numbers.shift = call.shift;
   list.count_work(call.cache, call.cache.num_blocks);
   return std::move(list);
 }
 
-CallArguments arguments_of(const Resize& call, const CallMemory& memory) {
-  ArgumentList list(memory);
+CallArguments arguments_of(const Resize& call, const PresentedCaches& caches) {
+  ArgumentList list(caches);
   list.add_cache(call.source);
   list.add_cache_tensors(call.destination, new_cache_members);
   list.numbers.new_num_blocks = call.destination.num_blocks;
@@ -261,8 +261,8 @@ CallArguments arguments_of(const Resize& call, const CallMemory& memory) {
   return std::move(list);
 }
 
-CallArguments arguments_of(const Merge& call, const CallMemory& memory) {
-  ArgumentList list(memory);
+CallArguments arguments_of(const Merge& call, const PresentedCaches& caches) {
+  ArgumentList list(caches);
   list.numbers.attention_head_count = call.query_heads;
   list.numbers.value_length = call.value_length;
   list.numbers.part_count = std::ssize(call.parts);

@@ -23,9 +23,10 @@ struct SharedTensor {
   TensorMember member = nullptr;  // the tensors of an array follow each other
   DLDataType dtype{};
   int rank = 0;
-  std::int64_t byte_offset = 0;  // in the shared file
+  const void* data = nullptr;  // in our own process
   std::array<std::int64_t, most_axes> shape{};
   std::array<std::int64_t, most_axes> strides{};  // in elements
+  std::int64_t byte_offset = 0;                   // in the shared file, once the call is to be sent
 };
 
 struct CallArguments {
@@ -41,17 +42,19 @@ struct PresentedCache {
   std::vector<void*> buffers;
 };
 
+using PresentedCaches = std::vector<PresentedCache>;
+
 struct CallMemory {
   SharedMemory shared;
-  std::vector<PresentedCache> caches;
+  PresentedCaches caches;
 };
 
-CallArguments arguments_of(const Attention& call, const CallMemory& memory);
-CallArguments arguments_of(const Append& call, const CallMemory& memory);
-CallArguments arguments_of(const CopyBlocks& call, const CallMemory& memory);
-CallArguments arguments_of(const Roll& call, const CallMemory& memory);
-CallArguments arguments_of(const Resize& call, const CallMemory& memory);
-CallArguments arguments_of(const Merge& call, const CallMemory& memory);
+CallArguments arguments_of(const Attention& call, const PresentedCaches& caches);
+CallArguments arguments_of(const Append& call, const PresentedCaches& caches);
+CallArguments arguments_of(const CopyBlocks& call, const PresentedCaches& caches);
+CallArguments arguments_of(const Roll& call, const PresentedCaches& caches);
+CallArguments arguments_of(const Resize& call, const PresentedCaches& caches);
+CallArguments arguments_of(const Merge& call, const PresentedCaches& caches);
 
 // The message for kvcontract_worker/case.py.
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory);

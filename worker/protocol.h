@@ -8,6 +8,7 @@
 //              the worker is of no further use
 //   quit       nothing: the worker exits in good order
 //
+// A cache class adds the names of its methods to the "ok" of `load`.
 // Whenever a worker ends, the host says "ended WAIT_STATUS", and ignores all until the next `load`.
 #pragma once
 

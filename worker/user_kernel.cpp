@@ -10,6 +10,7 @@
 #include "kernels/isolation.h"
 #include "readers/input.h"
 #include "worker/arguments.h"
+#include "worker/cache_calls.h"
 #include "worker/native_host.h"
 #include "worker/protocol.h"
 #include "worker/python.h"
@@ -33,6 +34,8 @@ class Worker final : public Isolation {
       refuse("this must look like file.py:function or lib.so:symbol");
     file_ = kernel.name.substr(0, colon);
     symbol_ = kernel.name.substr(colon + 1);
+    if (kernel.operation == "sequence" && !is_python())
+      refuse("--op sequence takes a Python class");
     Input::open(file_);
     load();
   }
@@ -68,9 +71,26 @@ class Worker final : public Isolation {
 
   template <class Call>
   Status run(const Call& call) {
-    const CallArguments arguments = arguments_of(call, memory_);
+    CallArguments arguments = arguments_of(call, memory_.caches);
     if (!arguments.obstacle.empty()) return {Status::Kind::declined, arguments.obstacle};
-    const Answer answer = ask(arguments);
+    for (SharedTensor& each : arguments.tensors)
+      each.byte_offset = memory_.shared.offset_of(each.data);
+    const Answer answer = ask(is_python() ? json_message(arguments, memory_.shared)
+                                          : native_message(arguments, memory_.shared),
+                              arguments.work);
+    // An exception is how Python refuses, so only the call can tell a refusal from a breakdown.
+    return status_of(answer, answer.word == "failed" && is_python() && !validate(call).ok());
+  }
+
+  static CacheClass cache_class(const std::shared_ptr<Worker>& worker) {
+    return users_cache_class(worker->methods_, worker->memory_.shared,
+                             [worker](const std::string& message, double work) {
+                               return worker->status_of(worker->ask(message, work), false);
+                             });
+  }
+
+ private:
+  Status status_of(const Answer& answer, bool raised_at_invalid) const {
     if (answer.word == "ok") return {};
     const std::string text = printable(answer.text);
     if (answer.word == "declined" || answer.word == "overspent")
@@ -78,13 +98,10 @@ class Worker final : public Isolation {
     // A failed assertion says why only in print.
     if (const std::string words = last_lines(printed_, 1); answer.word == "ended" && !words.empty())
       return {Status::Kind::failed, fmt::format("{}, after it printed: {}", text, words)};
-    // An exception is how Python refuses, so only the call can tell a refusal from a breakdown.
-    const bool refused = answer.word == "refused" ||
-                         (answer.word == "failed" && is_python() && !validate(call).ok());
+    const bool refused = answer.word == "refused" || raised_at_invalid;
     return {refused ? Status::Kind::invalid : Status::Kind::failed, text};
   }
 
- private:
   bool is_python() const { return file_.ends_with(".py"); }
 
   [[noreturn]] void refuse(const std::string& cause) const {
@@ -106,22 +123,22 @@ class Worker final : public Isolation {
       answer = await(limit_.seconds_to_load());
     }
     const std::string last_words = last_lines(std::exchange(printed_, {}), 2);
+    methods_ = answer.text;
     if (answer.word == "ok") return;
     if (answer.word == "failed") refuse(printable(answer.text));
     refuse(fmt::format("while loading, {}{}{}", answer.text, last_words.empty() ? "" : ": ",
                        last_words));
   }
 
-  Answer ask(const CallArguments& arguments) {
+  Answer ask(const std::string& message, double work) {
     if (worker_ < 0) load();
     const bool first = !std::exchange(was_called_, true);
-    host_->send(is_python() ? json_message(arguments, memory_.shared)
-                            : native_message(arguments, memory_.shared));
-    Answer answer = await(limit_.seconds_for(arguments.work, hurried_));
+    host_->send(message);
+    Answer answer = await(limit_.seconds_for(work, hurried_));
     if (answer.word == "hung") has_hung_ = true;
     if (answer.word == "broken") kill_worker();
     // A decline may come before the kernel has compiled.
-    if (answer.word == "ok") limit_.count(arguments.work, answer.seconds, first);
+    if (answer.word == "ok") limit_.count(work, answer.seconds, first);
     return answer;
   }
 
@@ -187,6 +204,7 @@ class Worker final : public Isolation {
   const UserKernel kernel_;
   std::string file_;
   std::string symbol_;
+  std::string methods_;  // of a cache class
   TimeLimit limit_;
   CallMemory memory_;
   std::unique_ptr<Process> host_;
@@ -213,6 +231,8 @@ Implementation load_user_kernel(const UserKernel& kernel) {
     implementation.resize = run;
   } else if (kernel.operation == "merge") {
     implementation.merge = run;
+  } else if (kernel.operation == "sequence") {
+    implementation.caches = {Worker::cache_class(worker)};
   } else {
     implementation.attend = run;
   }

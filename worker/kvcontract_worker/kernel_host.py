@@ -10,27 +10,32 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .cache_class import CacheDriver
 from .case import Call, Case
 from .channel import SHARED_DESCRIPTOR, Channel
 from .loading import LoadError, describe, load
 from .results import ResultError, store_results
 
 
-def answer(kernel: Callable[[Case], Any], call: Call, path: str) -> str:
+def call_kernel(kernel: Callable[[Case], Any], call: Call) -> Any:
     case = Case(call, call.array)
     # The kernel may rebind or reshape what it is given.
     out, log_sum_exp = (None if a is None else a.view() for a in (case.out, case.log_sum_exp))
     dtype = case.query_dtype
     try:
-        try:
-            result = kernel(case)
-        finally:
-            for memory in call.torch_memories.values():
-                memory.copy_back()
-        if result is NotImplemented:
+        result = kernel(case)
+    finally:
+        for memory in call.torch_memories.values():
+            memory.copy_back()
+    if result is not NotImplemented and out is not None:
+        store_results(result, out, log_sum_exp, dtype)
+    return result
+
+
+def answer(path: str, function: Callable[..., Any], *arguments: Any) -> str:
+    try:
+        if function(*arguments) is NotImplemented:
             return "declined"
-        if out is not None:
-            store_results(result, out, log_sum_exp, dtype)
     except NotImplementedError as error:
         return f"declined {' '.join(str(error).split())[:200]}"
     except ResultError as error:
@@ -51,16 +56,20 @@ def serve_calls(channel: Channel, path: str, symbol: str, operation: str) -> Non
         sys.modules["numpy.random"].seed()  # as in a process that was not forked
     try:
         kernel = load(path, symbol)
+        driver = CacheDriver(kernel) if operation == "sequence" else None
     except LoadError as error:
         send(f"failed {error}")
         return
-    send("ok")
+    send(" ".join(["ok", *(driver.methods if driver else [])]))
     file = mmap.mmap(SHARED_DESCRIPTOR, 1)
     while (request := channel.receive()) != b"quit":
         message = json.loads(request)
         if message["file_bytes"] > len(file):
             file = mmap.mmap(SHARED_DESCRIPTOR, message["file_bytes"])
-        send(answer(kernel, Call(operation, message, file), path))
+        if driver:
+            send(answer(path, driver.call, message, file))
+        else:
+            send(answer(path, call_kernel, kernel, Call(operation, message, file)))
 
 
 def main(channel: Channel, arguments: list[str]) -> None:

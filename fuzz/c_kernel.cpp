@@ -1,0 +1,85 @@
+#include "fuzz/c_kernel.h"
+
+#include <algorithm>
+#include <string>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "worker/arguments.h"
+
+namespace kvcontract {
+namespace {
+
+Status call_in_process(const CKernel& kernel, CallArguments arguments) {
+  if (!arguments.obstacle.empty()) return {Status::Kind::declined, arguments.obstacle};
+  char reason[KVCONTRACT_MESSAGE_BYTES + 1] = {};
+  KvcontractCase call = arguments.numbers;
+  call.operation = kernel.operation;
+  call.message = reason;
+  std::vector<DLTensor> tensors;
+  tensors.reserve(arguments.tensors.size());
+  for (SharedTensor& each : arguments.tensors) {
+    tensors.push_back({const_cast<void*>(each.data),
+                       {kDLCPU, 0},
+                       each.rank,
+                       each.dtype,
+                       each.shape.data(),
+                       each.strides.data()});
+    if (call.*each.member == nullptr) call.*each.member = &tensors.back();
+  }
+  const int result = kernel.function(&call);
+  if (result == KVCONTRACT_OK) return {};
+  if (result == KVCONTRACT_DECLINED) return {Status::Kind::declined, printable(reason)};
+  return {result == KVCONTRACT_INVALID ? Status::Kind::invalid : Status::Kind::failed,
+          "it returned " + std::to_string(result) + ' ' + printable(reason)};
+}
+
+Feature feature_named(std::string_view name) {
+  const auto* found = std::find(std::begin(feature_names), std::end(feature_names), name);
+  if (found == std::end(feature_names))
+    throw InputError({}, "there is no feature `" + std::string(name) + "`");
+  return static_cast<Feature>(found - feature_names);
+}
+
+std::vector<std::string_view> words_in(std::string_view text) {
+  std::vector<std::string_view> words = split(text, ' ');
+  std::erase(words, "");
+  return words;
+}
+
+Space space_of(const CKernel& kernel) {
+  Space space;
+  space.fix("tensor_parallel", {1}).fix("cache_dtype", {"f32", "f16"});
+  for (const std::string_view setting : words_in(kernel.settings)) {
+    const std::size_t equals = setting.find('=');
+    if (equals == std::string_view::npos) throw InputError({}, "SET takes key_length=64,128");
+    std::vector<Value> values;
+    for (const std::string_view value : split(setting.substr(equals + 1), ','))
+      values.emplace_back(std::string(value));
+    space.fix(setting.substr(0, equals), values);
+  }
+  for (const std::string_view name : words_in(kernel.with))
+    space.features.insert(feature_named(name));
+  for (const std::string_view name : words_in(kernel.without))
+    space.features.erase(feature_named(name));
+  return space;
+}
+
+}  // namespace
+
+FuzzedKernels fuzzed_c_kernel(const CKernel& kernel) {
+  const auto run = [kernel](const auto& call) {
+    return call_in_process(kernel, arguments_of(call, {}));
+  };
+  // The target asks for only one of these.
+  return {{{.name = kernel.name,
+            .attend = run,
+            .append = run,
+            .copy_blocks = run,
+            .roll = run,
+            .resize = run,
+            .merge = run}},
+          space_of(kernel)};
+}
+
+}  // namespace kvcontract
