@@ -6,9 +6,10 @@ set -euo pipefail
 # The distribution's libraries are built against libstdc++.
 export CXXFLAGS=${CXXFLAGS//-stdlib=libc++/}
 
+# The libraries go beside the programs. An RPATH, unlike a RUNPATH, also finds those that they need.
 cmake -S . -B "$WORK/build" -G Ninja --log-level=WARNING -DKVCONTRACT_LIBFUZZER=ON \
   -DKVCONTRACT_CUDA=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
-  -DCMAKE_BUILD_RPATH="\$ORIGIN/lib"
+  -DCMAKE_BUILD_RPATH="\$ORIGIN/lib" -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags
 mapfile -t fuzzers < <(ninja -C "$WORK/build" -t targets all | sed -n 's/^\([a-z_]*_fuzzer\): .*EXECUTABLE.*/\1/p')
 cmake --build "$WORK/build" --parallel "$(nproc)" --target "${fuzzers[@]}"
 

@@ -178,7 +178,7 @@ class CommandLine {
     add("--kernel", fuzz.kernel, "NAME",
         "file.py:function, lib.so:symbol, reference (the default), simd or cuda");
     add("--op", fuzz.operation, "NAME",
-        "decode, prefill, mixed, append, copy, roll, resize or merge");
+        "decode, prefill, mixed, append, copy, roll, resize, merge or sequence");
     add("--precision", fuzz.precision, "DTYPE", "Declare coarser arithmetic: tf32, f16 or bf16");
     add_repeated(
         command, "--with", fuzz.with, "FEATURE",

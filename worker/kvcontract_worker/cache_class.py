@@ -47,7 +47,9 @@ class CacheDriver:
         arrays: list[Any] = [np.ndarray(shape, "f4", file, at) for at, shape in message["arrays"]]
         # The class gets copies, which it may keep.
         if name == "append":
-            return method(sequences, *(a.astype(numpy_dtype(self.sizes.cache_dtype)) for a in arrays))
+            return method(
+                sequences, *(a.astype(numpy_dtype(self.sizes.cache_dtype)) for a in arrays)
+            )
         if name == "roll":
             return method(sequences, amount)
         if name == "resize":
@@ -61,6 +63,6 @@ class CacheDriver:
         if name == "read" and result is not NotImplemented:
             if not isinstance(result, (tuple, list)) or len(result) != 2:
                 raise ResultError("`read` must return the keys and the values")
-            for part, array, noun in zip(result, arrays, ("keys", "values"), strict=True):
-                store(part, array, "f32", f"{noun} of sequence {sequences[0]}")
+            for part, noun in enumerate(("keys", "values")):
+                store(result[part], arrays[part], "f32", f"{noun} of sequence {sequences[0]}")
         return result
