@@ -1,6 +1,7 @@
 #include "checks/findings.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "checks/compare.h"
 #include "checks/fit.h"
@@ -16,6 +17,22 @@ constexpr int most_repairs = 8;
 bool is_reordering(const Fit& fit) {
   const Shape computed = sizes_of(fit.computed);
   return std::is_permutation(computed.begin(), computed.end(), fit.found.begin(), fit.found.end());
+}
+
+// A fused tensor that was not split at all is off in several quantities, and so by no one mistake.
+void add_unsharded(RuntimeScope& runtime, const std::function<bool()>& fits,
+                   std::vector<KnownMistake>& mistakes) {
+  const std::string degree = "tensor_parallel";
+  const auto is_factor = [&](const KnownMistake& each) { return each.cause.factor == degree; };
+  const Value shards = runtime.get(degree);
+  if (!shards.is(Value::Type::integer) || std::any_of(mistakes.begin(), mistakes.end(), is_factor))
+    return;
+  const Scope::Supposing whole(runtime, degree, 1);
+  if (!fits()) return;
+  for (KnownMistake& other : mistakes) other.cause.confidence = Confidence::possible;
+  const Confidence confidence = mistakes.empty() ? Confidence::likely : Confidence::possible;
+  mistakes.push_back({.cause = {.confidence = confidence, .factor = degree},
+                      .story = "it was not divided among the " + shards.plain() + " shards"});
 }
 
 // No key is wrong, so whoever made the tensor worked out its shape wrongly.
@@ -37,6 +54,7 @@ void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding
     // With as many shards as query heads to a KV head, a shard's query heads are the model's KV
     // heads. A size that the model states as it is makes the plainer story.
     std::vector<KnownMistake> mistakes = mistakes_that_fit(runtime, fits);
+    add_unsharded(runtime, fits, mistakes);
     std::stable_partition(mistakes.begin(), mistakes.end(),
                           [](const KnownMistake& each) { return !each.cause.factor.empty(); });
     for (const KnownMistake& mistake : mistakes) {
