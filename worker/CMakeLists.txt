@@ -9,3 +9,6 @@ kvcontract_layer(worker
   LIBRARIES ${CMAKE_DL_LIBS}
   TESTS process_test.cpp)
 target_include_directories(kvcontract_worker PRIVATE ${PROJECT_SOURCE_DIR}/include)
+if(KVCONTRACT_TESTS)
+  kvcontract_pytest(worker worker_test.py)
+endif()
