@@ -34,6 +34,7 @@ Exit run_check(const Arguments& arguments, const Console& console);
 Exit run_report(const Arguments& arguments, const Console& console);
 Exit run_explain(const Arguments& arguments, const Console& console);
 Exit run_fuzz(const Arguments& arguments, const Console& console);
+Exit run_toy(const Arguments& arguments, const Console& console);
 Exit run_contracts(const Arguments& arguments, const Console& console);
 Exit run_rules(const Arguments& arguments, const Console& console);
 

@@ -73,6 +73,13 @@ class CommandLine {
     if (CLI::App* fuzz = add_command("fuzz", "Test a kernel on generated cases", run_fuzz)) {
       add_fuzz_options(*fuzz);
     }
+    if (CLI::App* toy = add_command(
+            "toy", "Write a small config in which no two sizes can be confused", run_toy)) {
+      add_deployment_options(*toy);
+      for (const char* flag : {"--shape", "--format"}) toy->remove_option(toy->get_option(flag));
+      add_format_option(*toy, {"json"});
+      toy->get_option("--output")->description("Write the config here, and not to standard output");
+    }
     if (CLI::App* contracts =
             add_command("contracts", "List contracts, or show one", run_contracts)) {
       contracts->add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");

@@ -1,0 +1,132 @@
+#include "toy/blind_spots.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/quantity.h"
+#include "core/text.h"
+#include "diagnosis/data.h"
+#include "toy/recipe.h"
+
+namespace kvcontract {
+namespace {
+
+struct Substitution {
+  std::string quantity;
+  Expression used;
+  std::string hidden_by;  // empty for one that no choice of sizes hides, or that another mirrors
+};
+
+const std::vector<Substitution>& substitutions() {
+  static const std::vector<Substitution> known = [] {
+    std::vector<Substitution> read;
+    for (const Value& item :
+         diagnosis_data("confusions.toml").items("confusions", Value::Type::map)) {
+      const Table table(item);
+      read.push_back({table.text("quantity"), parse_expression(table.required("used")),
+                      table.text("hidden_by")});
+    }
+    return read;
+  }();
+  return known;
+}
+
+// The value that both sides have in the first layer. Absent if any layer tells them apart.
+Value hiding_value(const Substitution& substitution, const SizeProfile& profile) {
+  Value first;
+  for (const Value::Map& layer : profile.layers) {
+    const auto right = layer.find(substitution.quantity);
+    const Value wrong = evaluate_with(layer, substitution.used);
+    if (right == layer.end() || !wrong.is(Value::Type::integer)) continue;
+    if (wrong != right->second) return {};
+    if (!first.is_known()) first = wrong;
+  }
+  return first;
+}
+
+// For each value, the quantities and expressions that have it in some layer.
+std::map<std::int64_t, std::set<std::string>> sizes_by_value(const SizeProfile& profile) {
+  std::map<std::int64_t, std::set<std::string>> sizes;
+  for (const Value::Map& layer : profile.layers) {
+    const auto add = [&](const Expression& size) {
+      const Value value = evaluate_with(layer, size);
+      if (value.is(Value::Type::integer)) sizes[value.integer()].emplace(size.text());
+    };
+    for (const auto& [name, value] : layer) {
+      if (is_model_quantity(name)) sizes[value.integer()].insert(name);
+    }
+    for (const Expression& size : recipe().distinct) add(size);
+    for (const Substitution& substitution : substitutions()) add(substitution.used);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::set<std::int64_t> SizeProfile::values_of(std::string_view quantity) const {
+  std::set<std::int64_t> values;
+  for (const Value::Map& layer : layers) {
+    if (const auto found = layer.find(quantity); found != layer.end())
+      values.insert(found->second.integer());
+  }
+  return values;
+}
+
+SizeProfile profile_of(Binding& binding) {
+  Value::Map deployed;
+  binding.runtime.in_case({}, [&] {
+    for (const Quantity& quantity : quantities()) {
+      const Value value =
+          is_model_quantity(quantity.name) ? Value() : binding.runtime.get(quantity.name);
+      if (value.is(Value::Type::integer)) deployed.emplace(quantity.name, value);
+    }
+  });
+  const Model model = binding.models[0].model();
+  SizeProfile profile;
+  for (std::size_t index = 0; index < model.layers.size(); ++index) {
+    profile.kinds.insert(model.layers[index].kind);
+    if (!attends(model.layers[index].kind)) continue;
+    if (profile.layers.empty()) profile.first_attending_layer = static_cast<std::int64_t>(index);
+    Value::Map sizes = deployed;
+    for (const auto& [name, by_layer] : model.hparams) {
+      if (find_quantity(name)->type == Quantity::Type::count &&
+          by_layer[index].is(Value::Type::integer)) {
+        sizes.emplace(name, by_layer[index]);
+      }
+    }
+    if (std::find(profile.layers.begin(), profile.layers.end(), sizes) == profile.layers.end()) {
+      profile.layers.push_back(std::move(sizes));
+    }
+  }
+  return profile;
+}
+
+BlindSpots blind_spots_of(const SizeProfile& profile) {
+  BlindSpots spots;
+  std::set<std::string> said;  // to equal another quantity
+  for (const Substitution& substitution : substitutions()) {
+    const Value value =
+        substitution.hidden_by.empty() ? Value() : hiding_value(substitution, profile);
+    if (!value.is_known()) continue;
+    spots.confusions.push_back(fmt::format("{} hide {} in place of {} (both are {})",
+                                           substitution.hidden_by, substitution.used.text(),
+                                           substitution.quantity, value.integer()));
+    if (find_quantity(substitution.used.text()) != nullptr) said.insert(substitution.quantity);
+  }
+  for (const auto& [value, sizes] : sizes_by_value(profile)) {
+    spots.coincidences += static_cast<int>(sizes.size()) - 1;
+    std::vector<std::string> names;
+    for (const std::string& size : sizes) {
+      if (find_quantity(size) != nullptr && !said.contains(size)) names.push_back(size);
+    }
+    if (value == 1 || names.size() < 2) continue;
+    spots.equal_sizes.push_back(fmt::format("{} are {} {}, so one can stand for another",
+                                            listed(names), names.size() == 2 ? "both" : "all",
+                                            value));
+  }
+  return spots;
+}
+
+}  // namespace kvcontract

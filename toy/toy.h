@@ -1,0 +1,28 @@
+// A small config of a model's family, in which no two sizes can be confused.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checks/request.h"
+#include "contracts/library.h"
+#include "core/report.h"
+
+namespace kvcontract {
+
+struct Toy {
+  Value config;
+  Report report;  // of checking it. If that is no pass, no sizes would do.
+
+  std::string source_path;  // empty if no model was given
+  // Sentences on the mistakes that each cannot reveal.
+  std::vector<std::string> hidden_by_source;
+  std::vector<std::string> hidden_by_toy;
+  std::vector<std::string> notes;
+};
+
+// Throws InputError if the request has no model to start from, or asks for sizes that it cannot
+// have.
+Toy make_toy(Library& library, const Request& request);
+
+}  // namespace kvcontract
