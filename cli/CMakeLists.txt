@@ -14,3 +14,6 @@ set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(kvcontract main.cpp)
 target_link_libraries(kvcontract PRIVATE kvcontract_cli)
+if(KVCONTRACT_TESTS)
+  kvcontract_pytest(formats formats_test.py)
+endif()

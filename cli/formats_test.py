@@ -160,6 +160,13 @@ def test_a_finding_is_pinned_to_its_key(reports):
     assert [properties[key] for key in ("file", "line", "col")] == ["server.json", "4", "22"]
 
 
+def test_sarif_explains_its_rules(reports):
+    (rule,) = sarif_run(reports["fail"])["tool"]["driver"]["rules"]
+    assert rule["id"] == "kv-head-count"
+    assert "KV heads" in rule["shortDescription"]["text"]
+    assert "Example: " in rule["help"]["text"] and "Fix: " in rule["help"]["text"]
+
+
 def test_paths_start_at_the_top_of_the_checkout(folder, monkeypatch):
     def uri(working_folder):
         done = run(working_folder, f"check {folder}/model.json ../server.json --format sarif")

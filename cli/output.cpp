@@ -9,6 +9,7 @@
 #include "cli/output_file.h"
 #include "core/text.h"
 #include "reports/formats.h"
+#include "rulebook/rulebook.h"
 
 namespace kvcontract {
 namespace {
@@ -58,8 +59,18 @@ bool is_input(const std::string& output, const Arguments& arguments) {
   return paths.empty() || std::any_of(paths.begin(), paths.end(), may_reach_output);
 }
 
-RenderOptions render_options(bool with_needs) {
+std::vector<RuleEntry> known_rules(const Arguments& arguments) {
+  try {
+    Library library(arguments.contract_folders);
+    return rule_entries(library);
+  } catch (const InputError&) {
+    return {};  // a bad contract must not keep the report from saying so
+  }
+}
+
+RenderOptions render_options(bool with_needs, const Arguments& arguments) {
   RenderOptions options{.with_needs = with_needs, .version = KVCONTRACT_VERSION};
+  options.rule_entries = [&] { return known_rules(arguments); };
   std::error_code gone;
   options.source_root = options.working_folder = std::filesystem::current_path(gone);
   // GitHub names files from the top of the checkout, wherever in it a step runs.
@@ -119,7 +130,7 @@ bool draws_pictures(const Arguments& arguments) {
 void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,
                    const Console& console) {
   if (reports.empty()) return write_reports({Report()}, with_needs, arguments, console);
-  RenderOptions options = render_options(with_needs);
+  RenderOptions options = render_options(with_needs, arguments);
   options.colour = console.colour;
   for (const Format& format : report_formats) {
     if (format.name == arguments.format)

@@ -36,6 +36,17 @@ def test_each_file_is_where_its_reader_looks(prefix):
         assert sign in (prefix / "share" / name).read_text()
 
 
+def test_a_kernel_builds_against_the_package_and_is_fuzzed(prefix, tmp_path):
+    search = f"-DCMAKE_PREFIX_PATH={prefix}"
+    for command in (
+        ("cmake", ROOT / "examples/kernels", "-GNinja", f"-B{tmp_path}", search),
+        ("cmake", "--build", tmp_path),
+        ("ctest", "--test-dir", tmp_path, "--no-tests=error", "--output-on-failure"),
+    ):
+        done = run(*command)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_a_bare_machine_is_told_of_every_package_at_once(tmp_path):
     done = run(
         *("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja"),

@@ -9,5 +9,6 @@ function(kvcontract_pytest name)
            COMMAND ${KVCONTRACT_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TEST pytest.${name} PROPERTY ENVIRONMENT
-               KVCONTRACT_PROGRAM=$<TARGET_FILE:kvcontract> PYTHONPATH=${PROJECT_SOURCE_DIR}/python)
+               KVCONTRACT_PROGRAM=$<TARGET_FILE:kvcontract>
+               PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/scripts/conformance)
 endfunction()

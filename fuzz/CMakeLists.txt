@@ -1,7 +1,7 @@
 # The targets that need the whole program are slow to build with the sanitizers, so an ordinary
 # build replays their corpora too.
 if(KVCONTRACT_PROGRAM)
-  kvcontract_layer(fuzz SOURCES typed_text.cpp USES checks properties TESTS typed_text_test.cpp)
+  kvcontract_layer(fuzz SOURCES typed_text.cpp USES project properties TESTS typed_text_test.cpp)
 endif()
 if(NOT KVCONTRACT_LIBFUZZER)
   return()
@@ -28,7 +28,7 @@ foreach(format any_format gguf irpa json mlir onnx safetensors yaml)
 endforeach()
 
 if(KVCONTRACT_PROGRAM)
-  foreach(text contract log request)
+  foreach(text contract log project request)
     kvcontract_fuzzer(${text} SOURCES typed_text_entry.cpp LIBRARIES kvcontract_fuzz)
     target_compile_definitions(${text}_fuzzer PRIVATE KVCONTRACT_TARGET=fuzz_${text})
   endforeach()

@@ -11,6 +11,7 @@
 #include "checks/gather.h"
 #include "contracts/table.h"
 #include "core/text.h"
+#include "project/project_file.h"
 #include "properties/replay.h"
 #include "readers/formats.h"
 
@@ -126,6 +127,16 @@ bool fuzz_log(std::string_view text) {
                         .settings = has_sizes ? std::vector<std::string>() : stated_sizes()};
   std::istringstream log{std::string(text)};
   return accepts([&] { return audit(explain(built_in_library(), request, log, "log")); });
+}
+
+bool fuzz_project(std::string_view text) {
+  return accepts([&] {
+    for (const ProjectEntry& entry : parse_project(text, "kvcontract.toml").entries) {
+      audit(entry.origin);
+      for (const auto& [option, origin] : entry.places) audit(origin);
+    }
+    return true;
+  });
 }
 
 bool fuzz_request(std::string_view text) {

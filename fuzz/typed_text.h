@@ -13,6 +13,9 @@ bool fuzz_contract(std::string_view text);
 // A log, for `explain`.
 bool fuzz_log(std::string_view text);
 
+// A kvcontract.toml. Its paths are not opened.
+bool fuzz_project(std::string_view text);
+
 // What says what to run: a replay file, or the words of a command line, one to a line.
 bool fuzz_request(std::string_view text);
 

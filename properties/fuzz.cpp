@@ -156,8 +156,7 @@ class FuzzRun {
   void search_contract(const Deployment& deployment) {
     report_.fuzz->cases = run_declared_operations(deployment, report_);
     for (Finding& fault : latent_faults(deployment)) report_.findings.push_back(std::move(fault));
-    std::stable_sort(report_.findings.begin(), report_.findings.end(),
-                     [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
+    sort_by_severity(report_.findings);
   }
 
   void apply_options(bool has_runtime) {

@@ -166,9 +166,8 @@ class Triage {
   void shrink_with_restarts() {
     const Stopwatch stopwatch;
     const auto left = [&] { return seconds_ - stopwatch.seconds(); };
-    for (Counterexample before;
-         before.test != failure_.test || before.earlier != failure_.earlier;) {
-      before = failure_;
+    for (bool shrank = true; shrank;) {
+      const Counterexample before = failure_;
       shrink_while(failure_.test, space_, left() / 2, [&](const Case& test) {
         std::vector<Case> alike = failure_.earlier;
         for (Case& each : alike) each = changed_alike(each, failure_.test, test);
@@ -182,6 +181,7 @@ class Triage {
           return reproduces(std::move(earlier), failure_.test);
         });
       }
+      shrank = before.test != failure_.test || before.earlier != failure_.earlier;
     }
   }
 

@@ -1,11 +1,13 @@
 // The formats. Each says the same things, in the words of entries.h, outline.h and tables.h.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/report.h"
+#include "core/rule_entry.h"
 
 namespace kvcontract {
 
@@ -16,6 +18,8 @@ struct RenderOptions {
   // Absolute. Files were named from the first; a CI system names them from the second.
   std::string working_folder = "/";
   std::string source_root = "/";
+  // Called only by a format that describes rules, as it parses every contract.
+  std::function<std::vector<RuleEntry>()> rule_entries = [] { return std::vector<RuleEntry>(); };
 };
 
 // Each needs at least one report.

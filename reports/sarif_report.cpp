@@ -53,6 +53,21 @@ Value whole_message(const Entry& entry, const Report& report) {
   return sarif_message(lines);
 }
 
+Value descriptor_of(const RuleEntry& rule) {
+  std::vector<std::string> meanings;
+  for (const auto& [text, contracts] : rule.meanings)
+    meanings.push_back(rule.meanings.size() > 1 ? listed(contracts) + ": " + text : text);
+  std::vector<std::string> help = meanings;
+  if (!rule.example.empty()) help.push_back("Example: " + rule.example);
+  if (!rule.fix.empty()) help.push_back("Fix: " + rule.fix);
+  Value::Map descriptor{{"id", rule.id},
+                        {"fullDescription", sarif_message(meanings)},
+                        {"help", sarif_message(help)}};
+  // Viewers show this as a title, where another runtime's meaning would mislead.
+  if (meanings.size() == 1) descriptor["shortDescription"] = sarif_message(meanings);
+  return descriptor;
+}
+
 const char* level_of(const Entry& entry) {
   if (entry.stops_a_pass()) return "error";
   return entry.kind == Entry::Kind::warning ? "warning" : "note";
@@ -69,6 +84,11 @@ class SarifRun {
       for (const Entry& entry : entries_of(report)) add(entry, report);
     }
     verdict_ = overall_verdict(reports);
+    if (rules_.empty()) return;
+    for (const RuleEntry& rule : options.rule_entries()) {
+      if (const auto index = rule_indices_.find(rule.id); index != rule_indices_.end())
+        rules_[index->second] = descriptor_of(rule);
+    }
   }
 
   Value run() const {

@@ -11,4 +11,5 @@ kvcontract_layer(worker
 target_include_directories(kvcontract_worker PRIVATE ${PROJECT_SOURCE_DIR}/include)
 if(KVCONTRACT_TESTS)
   kvcontract_pytest(worker worker_test.py)
+  kvcontract_pytest(cache_class cache_class_test.py)
 endif()

@@ -219,7 +219,7 @@ CallArguments arguments_of(const Attention& call, const PresentedCaches& caches)
   list.add_array(&UserCall::query_lens, call.query_lens);
   if (!call.alibi_slopes.empty()) list.add_array(&UserCall::alibi_slopes, call.alibi_slopes);
   if (!call.sinks.empty()) list.add_array(&UserCall::sinks, call.sinks);
-  return std::move(list);
+  return list;
 }
 
 CallArguments arguments_of(const Append& call, const PresentedCaches& caches) {
@@ -232,7 +232,7 @@ CallArguments arguments_of(const Append& call, const PresentedCaches& caches) {
     list.add_rows(&UserCall::value, call.value, tokens, cache.kv_heads, cache.value.length);
   list.add_array(&UserCall::slots, call.slots);
   list.count_work(cache, tokens / cache.block_size + 1);
-  return std::move(list);
+  return list;
 }
 
 CallArguments arguments_of(const CopyBlocks& call, const PresentedCaches& caches) {
@@ -241,7 +241,7 @@ CallArguments arguments_of(const CopyBlocks& call, const PresentedCaches& caches
   list.add_array(&UserCall::sources, call.sources);
   list.add_array(&UserCall::destinations, call.destinations);
   list.count_work(call.cache, std::ssize(call.sources));
-  return std::move(list);
+  return list;
 }
 
 CallArguments arguments_of(const Roll& call, const PresentedCaches& caches) {
@@ -249,7 +249,7 @@ CallArguments arguments_of(const Roll& call, const PresentedCaches& caches) {
   list.add_cache(call.cache);
   list.numbers.shift = call.shift;
   list.count_work(call.cache, call.cache.num_blocks);
-  return std::move(list);
+  return list;
 }
 
 CallArguments arguments_of(const Resize& call, const PresentedCaches& caches) {
@@ -258,7 +258,7 @@ CallArguments arguments_of(const Resize& call, const PresentedCaches& caches) {
   list.add_cache_tensors(call.destination, new_cache_members);
   list.numbers.new_num_blocks = call.destination.num_blocks;
   list.count_work(call.destination, call.destination.num_blocks);
-  return std::move(list);
+  return list;
 }
 
 CallArguments arguments_of(const Merge& call, const PresentedCaches& caches) {
@@ -274,7 +274,7 @@ CallArguments arguments_of(const Merge& call, const PresentedCaches& caches) {
   list.add_rows(&UserCall::out, call.output, call.tokens, call.query_heads, call.value_length);
   if (!call.log_sum_exp.empty()) list.add_array(&UserCall::log_sum_exp, call.log_sum_exp, rows);
   list.work += static_cast<double>(call.tokens * call.query_heads * call.value_length);
-  return std::move(list);
+  return list;
 }
 
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory) {

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("KVCONTRACT", ROOT / "build/release/kvcontract"))
+PROGRAM = Path(os.environ.get("KVCONTRACT_PROGRAM", ROOT / "build/release/kvcontract"))
 WORK = Path(os.environ.get("KVCONTRACT_CONFORMANCE_DIR", ROOT / "build/conformance"))
 
 Json = dict[str, Any]

@@ -131,6 +131,11 @@ class Installs:
 
     def build_kernel(self, programs: Path) -> None:
         """Against the header and the CMake package in the environment."""
+        build = self.folder / "kernel"
+        search = f"-DCMAKE_PREFIX_PATH={programs.parent}"
+        self.run("cmake", "-S", self.source / "examples/kernels", "-B", build, search)
+        self.run("cmake", "--build", build)
+        self.run("ctest", "--test-dir", build, "--no-tests=error")
 
     def target(self) -> None:
         python, site = self.environment() / "python", self.folder / "site"

@@ -108,8 +108,8 @@ def package_of(release: str) -> str:
     return "amdsharktank" if release == "3.9.0" else "sharktank"
 
 
-def run_python(release: str, folder: Path, *arguments: str | Path, given: str = "") -> str:
-    """Runs Python with that release's exporter, compiler and server, and returns what it prints."""
+def python_of(release: str) -> tuple[Path, dict[str, str]]:
+    """A Python, and the variables that give it that release's exporter, compiler and server."""
     pinned = [
         package_of(release),
         "shortfin",
@@ -123,7 +123,12 @@ def run_python(release: str, folder: Path, *arguments: str | Path, given: str = 
     python = harness.environment("sharktank-base", COMMON_REQUIREMENTS)
     tools = harness.environment(f"sharktank-{release}", requirements).parents[1]
     site_packages = next(tools.glob("lib/*/site-packages"))
-    variables = os.environ | {"PYTHONPATH": str(site_packages), "PYTHONWARNINGS": "ignore"}
+    return python, os.environ | {"PYTHONPATH": str(site_packages), "PYTHONWARNINGS": "ignore"}
+
+
+def run_python(release: str, folder: Path, *arguments: str | Path, given: str = "") -> str:
+    """Returns what it prints."""
+    python, variables = python_of(release)
     command = [python, *arguments]
     return subprocess.check_output(command, cwd=folder, env=variables, input=given, text=True)
 
