@@ -17,8 +17,12 @@ std::string pattern_of_template(const Template& text) {
   std::size_t literal_bytes = 0;
   for (std::size_t part = 0; part < text.size(); ++part) {
     if (part % 2 == 0) {
-      literal_bytes += text[part].value.text().size();
-      pattern += pattern_of_text(text[part].value.text());
+      std::string literal = text[part].value.text();
+      literal_bytes += literal.size();
+      // A paste often lacks the full stop.
+      if (part + 1 == text.size() && literal.size() > 1 && literal.ends_with('.'))
+        literal.pop_back();
+      pattern += pattern_of_text(literal);
     } else {
       // A name is of a word, a number, or a tensor's sizes.
       pattern += text[part].kind == Expression::Kind::name ? R"(([\w./-]*\w(?:, ?\d+)*))" : "(.*?)";

@@ -50,10 +50,12 @@ class PageFollower {
 };
 
 TEST(Docs, ShowWhatTheProgramPrints) {
-  for (const char* page :
-       {"README.md", "docs/writing-a-contract.md", "docs/explaining.md", "docs/many-models.md"}) {
-    EXPECT_GT(PageFollower().follow(page), 0) << page;
+  int command_count = PageFollower().follow("README.md");
+  for (const auto& page : std::filesystem::recursive_directory_iterator("docs")) {
+    SCOPED_TRACE(page.path());
+    if (page.path().extension() == ".md") command_count += PageFollower().follow(page.path());
   }
+  EXPECT_GE(command_count, 10);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ def page_of(html):
 
 
 def markdown_page(report):
-    extensions = [f"--extension={name}" for name in ("table", "autolink", "strikethrough")]
+    extensions = ["-e", "table", "-e", "autolink", "-e", "strikethrough"]
     html = subprocess.check_output(
         ["cmark-gfm", "--unsafe", *extensions], input=report["markdown"], encoding="utf-8"
     )

@@ -1,6 +1,7 @@
 #include "diagnosis/error_finding.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <optional>
@@ -19,15 +20,16 @@ Value sizes_value(const Sizes& sizes) {
 std::string sizes_text(const Sizes& sizes) { return to_string(Shape(sizes.begin(), sizes.end())); }
 
 // What would tell the readings apart. Empty if the first is likely, or the only one.
-std::string what_would_decide(const std::vector<Reading>& readings) {
+std::string what_would_decide(const LoggedError& error, const std::vector<Reading>& readings) {
   const auto any = [&](const auto& holds) { return std::ranges::any_of(readings, holds); };
   if (any([](const Reading& reading) { return reading.guessed_shards > 0; }))
-    return "--set tensor_parallel=N would decide";
+    return "--set tensor_parallel=N would tell whether shards are the cause";
   if (readings[0].pair.cause.confidence != Confidence::possible) return "";
-  if (readings[0].pair.blames_model) return "`kvcontract check` on the weights would decide";
   if (readings.size() > 1 &&
       any([](const Reading& reading) { return !reading.pair.cause.factor.empty(); }))
     return "a run on one shard would decide: only a mistake in sharding goes away there";
+  if (readings[0].pair.blames_model || !error.tensor_name.empty())
+    return "`kvcontract check` on the weights would decide";
   return "the tensor's name would decide: give more of the log, or `kvcontract check` the weights";
 }
 
@@ -40,11 +42,12 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
   finding.actual = sizes_value(first.left_is_right ? error.right : error.left);
   finding.arithmetic = {{right_side, first.pair.right}, {wrong_side, first.pair.wrong}};
   finding.fix = first.pair.fix;
-  const bool is_likely = first.pair.cause.confidence != Confidence::possible;
+  const char* proviso = first.pair.cause.confidence != Confidence::possible ? ""
+                        : readings.size() > 1 ? "on the first reading, "
+                                              : "if so, ";
   if (!first.pair.blames_model) {
-    finding.notes.push_back(fmt::format("{}{} agrees with the model, and {} does not",
-                                        is_likely ? "" : "on the first reading, ", right_side,
-                                        wrong_side));
+    finding.notes.push_back(fmt::format("{}{} agrees with the model, and {} does not", proviso,
+                                        right_side, wrong_side));
   }
   for (const Reading& reading : readings) {
     finding.notes.push_back(
@@ -59,7 +62,7 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
     finding.labels.push_back(
         {*printed.origin(), fmt::format("it took this for {}", first.pair.quantity)});
   }
-  if (const std::string decider = what_would_decide(readings); !decider.empty())
+  if (const std::string decider = what_would_decide(error, readings); !decider.empty())
     finding.notes.push_back(decider);
 }
 
@@ -72,6 +75,12 @@ void describe_numbers(const LoggedError& error, const LayerSizes& layers, Findin
     finding.notes.emplace_back("the sizes are the same, with the axes in another order");
     return;
   }
+  const auto is_named = [&](const std::string& names) {
+    return RE2::PartialMatch(error.tensor_name, RE2(names, RE2::Latin1));
+  };
+  if (is_named(known_sizes().packed_names))
+    finding.notes.emplace_back("a quantised weight packs several values into each element");
+  const bool is_unrelated = is_named(known_sizes().unrelated_names);
   std::set<std::int64_t> said;
   for (const auto& [own, other] : {std::pair(&left, &right), std::pair(&right, &left)}) {
     for (const std::int64_t size : *own) {
@@ -79,7 +88,7 @@ void describe_numbers(const LoggedError& error, const LayerSizes& layers, Findin
           !said.insert(size).second)
         continue;
       const SizeMeaning meaning = meaning_of(layers, size);
-      if (!meaning.text.empty())
+      if (!meaning.text.empty() && !(meaning.is_attention && is_unrelated))
         finding.notes.push_back(fmt::format("{} is {}", size, meaning.text));
     }
   }

@@ -47,10 +47,12 @@ const KnownSizes& known_sizes() {
         .divisions =
             read_meetings(root.items("divisions", Value::Type::map), "dividend", "divisor"),
         .unrelated_names = root.text("unrelated_names"),
-        .packed_names = root.text("packed_names")};
+        .packed_names = root.text("packed_names"),
+        .adapter_names = root.text("adapter_names")};
     for (const auto& [name, value] : root.members("sizes")) {
       read.sizes.push_back({parse_form(value["axes"]), Table(value).text("names"),
-                            Table(value).text("per"), Table(value).flag("needs_name")});
+                            Table(value).text("per"), Table(value).flag("needs_name"),
+                            value["axes"].text().find("fused_head") != std::string::npos});
     }
     for (const auto& [name, value] : root.members("landmarks"))
       read.landmarks.emplace_back(name, parse_expression(value));

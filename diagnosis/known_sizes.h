@@ -20,6 +20,7 @@ struct NamedSize {
   std::string names;
   std::string per;
   bool needs_name = false;
+  bool is_fused = false;  // it counts query heads and KV heads together
 };
 
 // Two sizes that mean one cause where they meet: a rival, or a division that does not come out.
@@ -41,6 +42,7 @@ struct KnownSizes {
   std::vector<std::pair<std::string, Expression>> landmarks;
   std::string unrelated_names;
   std::string packed_names;
+  std::string adapter_names;
 };
 
 const KnownSizes& known_sizes();

@@ -95,11 +95,12 @@ Sizes sizes_in(std::string_view text) {
   return sizes;
 }
 
-// The last few shapes, and numbers that stand by themselves: not those of names, times and lines.
+// The last few shapes, and numbers that stand by themselves: not those of names, times, lines and
+// a printed config.
 std::vector<Sizes> figures_in(std::string_view text) {
   static const RE2 token(
       R"(([\[({] *-?\d+(?: *[,x] *-?\d+)+,? *[\])}])|(?i:line|pid|rank|dim|dimension|axis|index|layer)[ =:]+\d+|)"
-      R"((\d+(?:x\d+)+\b|\d+)((?:[.:/-]?\w)*)|\w(?:[./-]?\w)*)",
+      R"(["']\w+["']: *\d+|(\d+(?:x\d+)+\b|\d+)((?:[.:/-]?\w)*)|\w(?:[./:-]?\w)*)",
       RE2::Latin1);
   std::vector<Sizes> figures;
   re2::StringPiece rest(text.data(), text.size());

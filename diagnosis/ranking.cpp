@@ -112,16 +112,25 @@ class Ranker {
       for (const std::int64_t degree : guessed_degrees)
         try_pairs(model_.pairs(degree), degree, true);
     }
-    if (!name_.text.empty() && clashes_.size() == 1) {
-      for (const std::int64_t size : {clashes_[0].left, clashes_[0].right})
-        try_pairs(pairs_against_model(model_.layers, size), 1, false);
+    // Only the model's own stored data can show that its file is wrong.
+    if (!name_.text.empty() && clashes_.size() == 1 && !name_.has(known_sizes().adapter_names)) {
+      if (error_.message->data != Message::Side::right)
+        try_pairs(pairs_against_model(model_.layers, clashes_[0].left), 1, false);
+      if (error_.message->data != Message::Side::left)
+        try_pairs(pairs_against_model(model_.layers, clashes_[0].right), 1, false);
     }
     return best();
   }
 
  private:
   void try_pairs(const std::vector<SizePair>& pairs, std::int64_t shards, bool guesses_shards) {
+    const bool has_empty_axis =
+        error_.message->kind == Message::Kind::reshape && std::ranges::count(error_.left, 0) > 0;
     for (const SizePair& pair : pairs) {
+      // Only a broken limit, such as a head cut in parts, leaves an axis of 0 or uneven shards.
+      if (pair.cause.constraint.empty() &&
+          (has_empty_axis || (guesses_shards && !splits_query_heads(pair, shards))))
+        continue;
       if (layer_ && std::count(pair.layers.begin(), pair.layers.end(), *layer_) == 0) continue;
       const bool is_named = name_.has(pair.names);
       name_is_known_ = name_is_known_ || is_named;
@@ -138,6 +147,11 @@ class Ranker {
         }
       }
     }
+  }
+
+  bool splits_query_heads(const SizePair& pair, std::int64_t shards) const {
+    const Value heads = value_at(model_.layers[pair.layers[0]], "attention_head_count");
+    return !heads.is(Value::Type::integer) || heads.integer() % shards == 0;
   }
 
   std::optional<Fitting> fit(const SizePair& pair, const Clash& clash, bool left_is_right,
@@ -263,6 +277,10 @@ class Ranker {
       return false;
     if (!doubt.is_unnamed || !doubt.is_unprinted) return true;
     if (!name_.text.empty() || error_.message->is_guess || is_landmark(clash)) return false;
+    // The shape that is blamed may have the right size already, on another axis.
+    const Product& sound = first.reading.pair.right;
+    const Sizes& blamed = first.reading.left_is_right ? error_.right : error_.left;
+    if (sound.factors.size() == 1 && std::ranges::count(blamed, sound.size()) > 0) return false;
     if (!doubt.is_unspelled || !doubt.is_untraced) return true;
     const auto odd_part = [](std::uint64_t size) { return size >> std::countr_zero(size); };
     return odd_part(clash.left) != odd_part(clash.right) &&
@@ -284,7 +302,11 @@ class Ranker {
     bool is_tied = false;
     for (const Candidate& candidate : candidates_) {
       const auto same = [&](const Reading& other) {
-        return other.pair.cause == candidate.reading.pair.cause;
+        const Cause& kept = other.pair.cause;
+        const Cause& cause = candidate.reading.pair.cause;
+        const bool mirrors =
+            !kept.used.empty() && kept.used == cause.instead_of && kept.instead_of == cause.used;
+        return kept == cause || (mirrors && candidate.doubt.blames_data);
       };
       if (std::any_of(readings.begin(), readings.end(), same) || readings.size() == most_readings)
         continue;

@@ -101,6 +101,7 @@ class PairMaker {
       // The size may no longer be told apart from another, so its condition is not asked again.
       const Product wrong = shape_of(layer_.scope, size->form)[0];
       if (!(wrong.size() > 0) || right.size() == wrong.size()) continue;
+      if (!mistake.cause.factor.empty() && wrong_values.size() > 1 && !size->is_fused) continue;
       pairs_.push_back({.right = right,
                         .wrong = wrong,
                         .cause = mistake.cause,
@@ -132,8 +133,11 @@ std::vector<SizePair> size_pairs(const LayerSizes& layers, std::int64_t tensor_p
   }
   for (const auto& kind : kinds) {
     PairMaker maker(layers, kind, tensor_parallel, pairs);
+    // A latent cache holds no heads, so a confusion among their sizes is the lesser suspect.
+    const bool is_latent = layers[kind[0]].contains("kv_lora_rank");
+    if (is_latent) maker.add_rivals();
     maker.add_confusions();
-    maker.add_rivals();
+    if (!is_latent) maker.add_rivals();
   }
   return pairs;
 }
@@ -148,10 +152,8 @@ const std::vector<SizePair>& ModelSizes::pairs(std::int64_t tensor_parallel) {
 
 std::string fix_by_reading(const std::string& quantity, const Value& value) {
   const bool has_key = value.origin() != nullptr && !value.origin()->key.empty();
-  return fmt::format(
-      "make the code read {} = {} from the model; a release that cannot is older than such "
-      "models, so upgrade it",
-      has_key ? '`' + value.origin()->key + '`' : quantity, value.plain());
+  return fmt::format("make the code read {} = {} from the model, or try a newer release of it",
+                     has_key ? '`' + value.origin()->key + '`' : quantity, value.plain());
 }
 
 std::vector<SizePair> pairs_against_model(const LayerSizes& layers, std::int64_t size) {

@@ -142,6 +142,7 @@ class SpaceBuilder {
     if (declared == runtime_.contract().quantities.end()) return;
     std::vector<Value> dtypes;
     for (const Value& value : declared->second.values) {
+      if (value == "auto") dtypes.insert(dtypes.end(), {"f16", "bf16"});  // as the activations
       if (const auto element = find_element(value.plain()))
         dtypes.emplace_back(std::string(name_of(*element)));
     }

@@ -96,7 +96,7 @@ def native(body, start=""):
         ("attention", "--op prefill"),
         ("attention", f"--op mixed --with all {EVERY_DTYPE}"),
         ("attention", "--runtime flashinfer"),
-        ("attention", f"--runtime vllm --with latent {SMALL}"),
+        ("attention", f"--with latent {SMALL}"),
         *[
             (name, f"--op {name} --with all --without invalid {EVERY_DTYPE}")
             for name in ("append", "copy", "roll", "resize", "merge")
@@ -113,6 +113,17 @@ def test_the_page_shows_a_sound_kernel():
     page = (ROOT / "docs/your-kernel.md").read_text()
     Path("kernel.py").write_text(page.split("```python\n")[1].split("```")[0])
     assert fuzz("kernel.py:decode", "--cases 30").exit == 0
+
+
+def test_a_dtype_that_follows_the_activations_is_a_plain_one():
+    Path("kernel.py").write_text("""
+import sibling
+def decode(case):
+    case.key_cache, case.value_cache = (c.swapaxes(1, 2) for c in (case.key_cache, case.value_cache))
+    sibling.decode(case)
+""")
+    run = fuzz("kernel.py:decode", "--runtime vllm --cases 30")
+    assert (run.exit, run.report["fuzz"]["reached"]["cache_dtypes"]) == (0, ["f16"]), run.text
 
 
 def test_a_fused_cache_comes_in_the_runtimes_layout():
@@ -136,7 +147,11 @@ def decode(case):
 DLPACK_ONLY = """
 class Capsule:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 """
 
 
@@ -260,7 +275,9 @@ def test_a_huge_pool_shows_a_narrow_offset():
         source.replace("token * rows->strides[0]", "(uint32_t)(token * rows->strides[0])"),
         "narrow.so",
     )
-    assert fuzz("narrow.so:decode", options).finding["case"]["num_blocks"] > 1 << 16
+    # A pool of one size, as shrinking it would take most of this file's time.
+    run = fuzz("narrow.so:decode", f"{options} --set num_blocks=40000000")
+    assert "matches offsets kept in 32 bits" in run.text
 
 
 @pytest.mark.parametrize(

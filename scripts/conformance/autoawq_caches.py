@@ -16,7 +16,6 @@ import importlib
 import importlib.util
 import json
 import random
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -26,14 +25,14 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import autoawq_releases
 import harness
 
 RELEASES = ["0.2.7.post2", "0.2.8", "0.2.9"]
-REQUIREMENTS = ["torch", "setuptools", "wheel"]
 ROLLED_TOKENS = 100
 
 if importlib.util.find_spec("torch") is None:
-    harness.run_inside("autoawq", REQUIREMENTS)
+    harness.run_inside("autoawq", autoawq_releases.REQUIREMENTS)
 torch = importlib.import_module("torch")
 
 
@@ -73,11 +72,7 @@ def generate(rng: random.Random, release: str) -> Case:
 
 def load(release: str) -> SimpleNamespace:
     """The release's fused modules, without the package's `__init__`, which needs a GPU stack."""
-    folder = harness.WORK / "autoawq" / release
-    if not folder.exists():
-        options = ["--quiet", "--no-deps", "--no-build-isolation", "--target", str(folder)]
-        install = [sys.executable, "-m", "pip", "install", *options, f"autoawq=={release}"]
-        subprocess.run(install, check=True)
+    folder = autoawq_releases.folder_of(release)
     package = ModuleType("awq")
     package.__path__ = [str(folder / "awq")]
     flash = SimpleNamespace(
