@@ -36,6 +36,7 @@ void note_settings(const Deployment& deployment, Report& report) {
       report.unchecked.push_back(
           {Unchecked::Kind::open, name, "no runtime was named, so no limit on it was checked"});
     }
+    if (value.origin() == nullptr) continue;  // worked out from a log, and set by no flag
     std::vector<Statement> stated;
     try {
       binding.runtime.in_case(
