@@ -189,7 +189,7 @@ class Explainer {
     for (auto& [position, subjects] : joined_) {
       const Finding& earlier = explanation_.findings[position];
       const bool is_same_function = comparison.kind == Comparison::Kind::operand;
-      if (!may_join || earlier.rule != finding.rule ||
+      if (!may_join || earlier.rule != finding.rule || earlier.severity != finding.severity ||
           (earlier.causes != finding.causes && !is_same_function))
         continue;
       if (std::count(subjects.begin(), subjects.end(), subject) == 0) subjects.push_back(subject);
