@@ -17,6 +17,15 @@ namespace {
 constexpr std::uint64_t most_yaml_bytes = limits::mebibyte / 4;
 constexpr std::uint64_t most_yaml_values = 1 << 16;
 
+// Runtimes read their settings with PyYAML, whose YAML 1.1 has these booleans too.
+Value plain_scalar(std::string_view word) {
+  constexpr std::string_view true_words[] = {"yes", "Yes", "YES", "on", "On", "ON"};
+  constexpr std::string_view false_words[] = {"no", "No", "NO", "off", "Off", "OFF"};
+  if (std::ranges::count(true_words, word) > 0) return true;
+  if (std::ranges::count(false_words, word) > 0) return false;
+  return typed_word(word);
+}
+
 class YamlConverter {
  public:
   YamlConverter(std::string_view text, std::string file) : file_(std::move(file)) {
@@ -41,7 +50,7 @@ class YamlConverter {
     }
     if (node.IsScalar()) {
       const bool is_plain = node.Tag() == "?";
-      return (is_plain ? typed_word(node.Scalar()) : Value(node.Scalar())).from(place);
+      return (is_plain ? plain_scalar(node.Scalar()) : Value(node.Scalar())).from(place);
     }
     if (node.IsSequence()) {
       Value::List items;

@@ -24,6 +24,11 @@ TEST(Yaml, TakesCapitals) {
   EXPECT_EQ(read_document(Input::in_memory("S.YAML", "a: TRUE")).keys["a"], Value(true));
 }
 
+TEST(Yaml, HasTheBooleansOfPyYaml) {
+  EXPECT_EQ(yaml_keys("a: [no, Off, yes, ON, 'no', n]")["a"].literal(),
+            R"([false, false, true, true, "no", "n"])");
+}
+
 TEST(Yaml, AScalarOfSeveralLinesIsUnderlinedWithinItsFirst) {
   EXPECT_EQ(yaml_keys("a: |\n  two\n  lines\n")["a"].origin()->span->byte_count, 1);
 }
