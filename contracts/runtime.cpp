@@ -37,13 +37,20 @@ Value without(const Value& table, std::initializer_list<const char*> keys) {
 Runtime::Runtime(const Value& table, const Runtime* base, std::string_view source_text)
     : table_(table), source_text_(source_text) {
   if (base != nullptr) {
-    // A file that amends a runtime of the same name keeps that one's releases.
+    // A file that amends a runtime of the same name keeps that one's releases and versions.
     const bool amends = table["name"] == base->name_;
     const Value inherited =
         amends ? base->table_
                : without(base->table_at(base->newest_release()),
                          {"about", "verified", "log_signs", "releases", "versions"});
-    table_ = merged(inherited, table).from(table);
+    Value::Map members = merged(inherited, table).map();
+    if (amends && inherited["versions"].is_known()) {
+      Value::List versions = Table(inherited).items("versions", Value::Type::map);
+      for (const Value& added : Table(table).items("versions", Value::Type::map))
+        versions.push_back(added);
+      members["versions"] = Value(std::move(versions)).from(members["versions"]);
+    }
+    table_ = Value(std::move(members)).from(table);
   }
   const Table own(table_);
   name_ = own.text("name");
