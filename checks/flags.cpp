@@ -55,6 +55,15 @@ Value parse_assignments(const std::string& text, const Origin& origin) {
   return nest_dotted_keys(flat, "");
 }
 
+// Python's argparse takes the start of a long flag for the whole. A contract lists only some of its
+// runtime's flags, so which one that is cannot be told for certain.
+std::string abbreviation_hint(const std::string& name, const std::vector<std::string>& known) {
+  const auto whole =
+      std::ranges::find_if(known, [&](const std::string& flag) { return flag.starts_with(name); });
+  if (!name.starts_with("--") || whole == known.end()) return {};
+  return fmt::format("; if it is short for `{}`, spell that out", *whole);
+}
+
 class FlagParser {
  public:
   explicit FlagParser(const Contract& runtime) : runtime_(runtime) {}
@@ -160,12 +169,14 @@ class FlagParser {
 
   void ignore(const std::string& name, const Origin& origin) {
     result_.ignored.push_back(name);
+    if (name.size() < shortest_near_miss) return;
     std::vector<std::string> known;
     for (const Flag& flag : runtime_.flags) {
       known.push_back("--" + flag.name);
       known.insert(known.end(), flag.aliases.begin(), flag.aliases.end());
     }
-    const std::string hint = name.size() < shortest_near_miss ? "" : did_you_mean(name, known);
+    std::string hint = did_you_mean(name, known);
+    if (hint.empty()) hint = abbreviation_hint(name, known);
     if (hint.empty()) return;
     result_.near_misses.push_back({.rule = "unknown-flag",
                                    .severity = Severity::warning,
