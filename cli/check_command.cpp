@@ -14,6 +14,7 @@ Project with_options(Project project, const Arguments& arguments) {
   for (ProjectEntry& entry : project.entries) {
     entry.options.strict |= arguments.request.strict;
     entry.options.headers_only |= arguments.request.headers_only;
+    entry.options.plots_memory = arguments.request.plots_memory;
   }
   return project;
 }
