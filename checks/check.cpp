@@ -44,9 +44,7 @@ void note_settings(const Deployment& deployment, Report& report) {
     } catch (const InputError&) {
       continue;  // the setting stands in for a key that cannot be read
     }
-    if (stated.empty() || !stated[0].value.is_known() || stated[0].value.is_nothing() ||
-        stated[0].value == value)
-      continue;
+    if (stated.empty() || !stated[0].value.has_content() || stated[0].value == value) continue;
     report.findings.push_back(
         {.rule = "overridden",
          .severity = Severity::note,
@@ -73,8 +71,7 @@ void describe_needs(const Deployment& deployment, const std::vector<Patch>& repa
   runtime.in_case({}, [&] {
     for (const std::string& name : deployment.runtime->quantity_names()) {
       const Value value = is_model_quantity(name) ? Value() : runtime.get(name);
-      if (value.is_known() && !value.is_nothing() &&
-          (deployment.has_runtime || value.origin()->rule.empty())) {
+      if (value.has_content() && (deployment.has_runtime || value.origin()->rule.empty())) {
         report.settings[name] = value;
       }
     }

@@ -70,7 +70,7 @@ std::optional<CacheMemory> cache_memory(RuntimeScope& runtime) {
   const auto stated_or = [&](const char* name, const Value& fallback) {
     Value stated;
     runtime.in_case({}, [&] { stated = runtime.get(name); });
-    return stated.is_known() && !stated.is_nothing() ? stated : fallback;
+    return stated.has_content() ? stated : fallback;
   };
   const Scope::Supposing dtype(runtime, "cache_dtype",
                                stated_or("cache_dtype", stated_or("model.weight_dtype", "f16")));

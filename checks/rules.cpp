@@ -85,9 +85,7 @@ Mismatch violation(Scope& scope, const Rule& rule, const Trace& trace) {
 
   // What the deployment chose is easier to change than the model, so it is shown first.
   auto quantities = trace.quantities;
-  std::erase_if(quantities, [](const auto& item) {
-    return item.second.is_nothing() || !item.second.is_known();
-  });
+  std::erase_if(quantities, [](const auto& item) { return !item.second.has_content(); });
   std::stable_partition(quantities.begin(), quantities.end(),
                         [](const auto& item) { return !is_model_quantity(item.first); });
   Cause cause{.confidence = Confidence::certain, .constraint = rule.blames};

@@ -246,7 +246,7 @@ void compare_signatures(RuntimeScope& runtime, const Document& module, Compariso
       numbers.push_back(std::to_string(number));
     }
     const Value each = runtime.evaluate(entry.each);
-    if (each.is_known() && !each.is_nothing()) require_type(each, Value::Type::list);
+    if (each.has_content()) require_type(each, Value::Type::list);
     for (const Value& listed_value : each.is(Value::Type::list) ? each.list() : all) {
       const Scope::Supposing supposing(runtime, entry.quantity, listed_value);
       const Value wanted = runtime.get(entry.quantity);

@@ -87,9 +87,7 @@ void compare_statements(RuntimeScope& runtime, Comparisons& out) {
   for (const std::string& name : names) {
     runtime.for_each_case([&] {
       std::vector<Statement> all = runtime.statements(name);
-      std::erase_if(all, [](const Statement& one) {
-        return !one.value.is_known() || one.value.is_nothing();
-      });
+      std::erase_if(all, [](const Statement& one) { return !one.value.has_content(); });
       for (std::size_t other = 1; other < all.size(); ++other) {
         record_agreement(Comparison::Kind::statement, name, all[0], all[other],
                          runtime.evaluation(), by_subject);

@@ -15,7 +15,7 @@ constexpr std::int64_t largest_guessed_divisor = 512;
 class Trials {
  public:
   void add(const Key& key, const Value& value) {
-    if (!value.is_known() || value.is_nothing() || value == key.stated()) return;
+    if (!value.has_content() || value == key.stated()) return;
     if (value.is(Value::Type::integer) && value.integer() < 1) return;
     const auto same = [&](const Patch& other) { return other.key == key && other.value == value; };
     if (all.size() < most_trials && std::none_of(all.begin(), all.end(), same))

@@ -46,7 +46,7 @@ Value FamilyScope::read_key(const std::string& name) {
 
 std::optional<LayerKind> FamilyScope::layer_kind() {
   const Value name = get("layer_kind");
-  if (!name.is_known() || name.is_nothing()) return std::nullopt;
+  if (!name.has_content()) return std::nullopt;
   if (const auto kind = parse_layer_kind(name.plain())) return kind;
   throw InputError(name.origin() != nullptr ? *name.origin() : Origin{.file = file_.document->path},
                    fmt::format("{} is not a kind of layer that we know", name.literal()));
@@ -78,7 +78,7 @@ std::optional<FamilyScope::Missing> FamilyScope::missing() {
     const Evaluation::Tracer trace(evaluation());
     const Value value = get(name);
     const bool listed = std::count(missing.quantities.begin(), missing.quantities.end(), name) > 0;
-    if (listed || (value.is_known() && !value.is_nothing())) return;
+    if (listed || value.has_content()) return;
     for (const Key& key : trace.keys) {
       if (missing.quantities.empty() && key.stated().is_nothing())
         missing.keys.push_back(key.origin().key);

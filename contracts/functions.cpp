@@ -62,7 +62,6 @@ void require_short(std::int64_t length) {
 }
 
 bool both(Arguments a, Type type) { return a[0].is(type) && a[1].is(type); }
-bool is_missing(const Value& value) { return !value.is_known() || value.is_nothing(); }
 
 Value add(Arguments a) {
   if (both(a, Type::integer)) return fitted(checked_add(a[0].integer(), a[1].integer()));
@@ -149,7 +148,7 @@ template <bool greatest>
 Value extreme(Arguments a) {
   const Arguments items = a.size() == 1 ? Arguments(list_of(a[0])) : a;
   if (items.empty()) return {};
-  if (std::any_of(items.begin(), items.end(), is_missing)) return Value::unknown();
+  if (!std::ranges::all_of(items, &Value::has_content)) return Value::unknown();
   return greatest ? *std::max_element(items.begin(), items.end(), is_less)
                   : *std::min_element(items.begin(), items.end(), is_less);
 }
@@ -157,7 +156,7 @@ Value extreme(Arguments a) {
 Value total(Arguments a) {
   Value sum = 0;
   for (const Value& item : list_of(a[0])) {
-    if (is_missing(item)) return Value::unknown();
+    if (!item.has_content()) return Value::unknown();
     const Value pair[] = {sum, item};
     sum = add(pair);
   }

@@ -116,7 +116,7 @@ RecognisedModel recognise_model(Library& library, const Dialect& dialect, const 
   model.keys = model.file;
   for (int depth = 0; depth <= most_wrappers; ++depth) {
     const Value name = evaluate_on(model.keys, dialect.family);
-    if (name.is_known() && !name.is_nothing()) {
+    if (name.has_content()) {
       model.family_name = require_type(name, Value::Type::text);
     } else if (model.family != nullptr && !model.family->inner_family.empty()) {
       model.family_name = model.family->inner_family;

@@ -275,7 +275,7 @@ Value Scope::call(const Expression& expression, const Local* locals) {
   bool complete = true;
   for (const Expression& operand : expression.operands) {
     const Value& argument = arguments.emplace_back(evaluate(operand, locals));
-    complete = complete && argument.is_known() && !argument.is_nothing();
+    complete = complete && argument.has_content();
     if (may_be_large(argument) && !only_glances_at(*expression.function, argument))
       walked(argument, expression);
   }

@@ -27,7 +27,7 @@ Size axis_size(Scope& scope, const std::string& name) {
   if (axis == scope.contract().axes.end()) return parse_integer(name);
   if (!axis->second.size) return std::nullopt;
   const Value value = scope.evaluate(*axis->second.size);
-  if (!value.is_known() || value.is_nothing()) return std::nullopt;
+  if (!value.has_content()) return std::nullopt;
   const Size size = whole_number(value);
   if (size >= 0) return size;
   throw InputError(value.origin() != nullptr ? *value.origin() : axis->second.size->origin(),

@@ -54,7 +54,7 @@ constexpr Quantity all_quantities[] = {
 }  // namespace
 
 Value Quantity::accept(const Value& value) const {
-  if (!value.is_known() || value.is_nothing()) return value;
+  if (!value.has_content()) return value;
   if (type == Type::dtype) {
     if (!value.is(Value::Type::text)) refuse(*this, value, "the name of a dtype");
     return Value(canonical_dtype(value.text())).from(value);

@@ -41,6 +41,7 @@ class Value {
   bool is(Type expected) const { return type() == expected; }
   bool is_nothing() const { return is(Type::absent) || is(Type::null); }
   bool is_known() const { return !is(Type::absent) && !is(Type::unknown); }
+  bool has_content() const { return is_known() && !is(Type::null); }
   bool is_number() const { return is(Type::integer) || is(Type::real); }
   bool is_true() const { return is(Type::boolean) && boolean(); }
 

@@ -40,7 +40,7 @@ std::vector<std::string> size_texts(const Product& product) {
 std::vector<std::string> item_texts(const Value& value) {
   std::vector<std::string> texts;
   for (const Value& item : items_of(value))
-    texts.push_back(item.is_nothing() || !item.is_known() ? "?" : item.plain());
+    texts.push_back(item.has_content() ? item.plain() : "?");
   return texts;
 }
 
@@ -133,8 +133,7 @@ void draw_value(Html& html, const char* verb, const char* tone, const Value& val
 }  // namespace
 
 void draw_comparison(Html& html, const Finding& finding) {
-  const auto is_stated = [](const Value& value) { return value.is_known() && !value.is_nothing(); };
-  const bool has_values = is_stated(finding.expected) && is_stated(finding.actual);
+  const bool has_values = finding.expected.has_content() && finding.actual.has_content();
   if (!has_values && finding.arithmetic.empty()) return;
   html.div("comparison", [&] {
     if (has_values) {
