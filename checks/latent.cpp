@@ -91,9 +91,8 @@ class LatentSearch {
   }
 
   Value::List values_of(const std::string& name, std::int64_t steps_per_doubling) const {
-    const auto declared = runtime_.contract().quantities.find(name);
-    if (declared != runtime_.contract().quantities.end() && !declared->second.values.empty())
-      return declared->second.values;
+    const Value::List& declared = runtime_.contract().declared_values(name);
+    if (!declared.empty()) return declared;
     const Quantity* shared = find_quantity(name);
     // An added quantity with no default may be a name, and no number.
     const bool is_count =

@@ -75,10 +75,10 @@ class Proposer {
  private:
   std::vector<std::string> working_values(const std::string& name, const Value& value) {
     std::vector<std::string> working;
-    const auto declared = deployment_.runtime->quantities.find(name);
+    const Value::List& declared = deployment_.runtime->declared_values(name);
     const Quantity* shared = find_quantity(name);
-    if (declared != deployment_.runtime->quantities.end() && !declared->second.values.empty()) {
-      for (const Value& other : declared->second.values) {
+    if (!declared.empty()) {
+      for (const Value& other : declared) {
         if (working.size() < most_named_values && passes_rule(name, other) &&
             passes_all(name, other))
           working.push_back(other.plain());

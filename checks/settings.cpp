@@ -27,9 +27,8 @@ bool is_among(const Value& value, const Value::List& values) {
 }
 
 bool is_dtype_of(const Contract& runtime, const Value& dtype) {
-  const auto declared = runtime.quantities.find("cache_dtype");
   return find_dtype(dtype.text()) != nullptr ||
-         (declared != runtime.quantities.end() && is_among(dtype, declared->second.values));
+         is_among(dtype, runtime.declared_values("cache_dtype"));
 }
 
 bool is_any_runtimes_dtype(Library& library, const Value& dtype) {
@@ -42,9 +41,6 @@ bool is_any_runtimes_dtype(Library& library, const Value& dtype) {
 
 Value accepted_setting(const std::string& name, const Value& value, const Contract& runtime,
                        Library& library) {
-  const auto declared = runtime.quantities.find(name);
-  const Value::List values =
-      declared != runtime.quantities.end() ? declared->second.values : Value::List();
   if (const Quantity* quantity = find_quantity(name)) {
     Value accepted = quantity->accept(value);
     if (quantity->type == Quantity::Type::dtype && !is_dtype_of(runtime, accepted) &&
@@ -54,7 +50,7 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
     }
     return accepted;
   }
-  if (declared == runtime.quantities.end()) {
+  if (!runtime.is_quantity(name)) {
     std::vector<std::string> names = runtime.quantity_names();
     const std::string hint = did_you_mean(name, names);
     std::sort(names.begin(), names.end());
@@ -62,6 +58,7 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
                      fmt::format("there is no quantity `{}`{}", name,
                                  hint.empty() ? "; there are " + listed(names, "and", 64) : hint));
   }
+  const Value::List& values = runtime.declared_values(name);
   if (values.empty() || is_among(value, values)) return value;
   std::vector<std::string> choices;
   for (const Value& choice : values) choices.push_back(choice.plain());

@@ -37,9 +37,7 @@ class Trials {
 
 // Tries the runtime's own spellings of a dtype first.
 void add_spellings(const Key& key, const Value& dtype, const Contract& runtime, Trials& trials) {
-  const auto declared = runtime.quantities.find("cache_dtype");
-  for (const Value& spelling :
-       declared != runtime.quantities.end() ? declared->second.values : Value::List()) {
+  for (const Value& spelling : runtime.declared_values("cache_dtype")) {
     if (key.origin().flag.starts_with("--set") || canonical_dtype(spelling.plain()) != dtype.text())
       continue;
     trials.add(key, spelling);

@@ -29,6 +29,12 @@ std::vector<std::string> Contract::quantity_names() const {
   return names;
 }
 
+const Value::List& Contract::declared_values(std::string_view quantity) const {
+  static const Value::List none;
+  const auto declared = quantities.find(quantity);
+  return declared != quantities.end() ? declared->second.values : none;
+}
+
 const Tensor* Contract::find_tensor(std::string_view tensor) const {
   const Tensor* found = find_named(tensors, tensor);
   return found != nullptr ? found : find_named(operands, tensor);

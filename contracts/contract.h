@@ -166,6 +166,7 @@ struct Contract {
   std::vector<std::string> quantity_names() const;           // the shared ones, and then its own
   const Tensor* find_tensor(std::string_view tensor) const;  // an operand too
   const FileKind* find_file(std::string_view file) const;
+  const Value::List& declared_values(std::string_view quantity) const;  // empty if it lists none
 };
 
 }  // namespace kvcontract
