@@ -32,4 +32,12 @@ std::vector<const Comparison*> Comparisons::mismatches() const {
   return broken;
 }
 
+std::set<std::string> Comparisons::broken_ids() const {
+  std::set<std::string> ids;
+  for (const Comparison& comparison : all) {
+    if (comparison.mismatch) ids.insert(comparison.id());
+  }
+  return ids;
+}
+
 }  // namespace kvcontract

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,7 @@ struct Comparisons {
   // Lists a subject as undecided, and names the quantities in `trace` that would decide it.
   void leave_open(const std::string& subject, const Trace& trace);
   std::vector<const Comparison*> mismatches() const;
+  std::set<std::string> broken_ids() const;
 };
 
 }  // namespace kvcontract

@@ -87,10 +87,9 @@ void name_confusion(RuntimeScope& runtime, const Mismatch& mismatch, Finding& fi
 class Explainer {
  public:
   Explainer(const Deployment& deployment, Comparisons comparisons)
-      : deployment_(deployment), current_(std::move(comparisons)) {
-    for (const Comparison* comparison : current_.mismatches())
-      unexplained_.insert(comparison->id());
-  }
+      : deployment_(deployment),
+        current_(std::move(comparisons)),
+        unexplained_(current_.broken_ids()) {}
 
   Explanation explain() {
     for (int round = 0; round < most_repairs && repair_one_key(); ++round) {
@@ -137,9 +136,7 @@ class Explainer {
     patches_.push_back(repair.patch);
     if (repair.authority == 0) explanation_.runtime_repairs.push_back(repair.patch);
     // What the wrong key was hiding is a finding of its own.
-    std::set<std::string> broken_before;
-    for (const Comparison* comparison : current_.mismatches())
-      broken_before.insert(comparison->id());
+    const std::set<std::string> broken_before = current_.broken_ids();
     for (const Comparison* comparison : repair.after.mismatches()) {
       const Rule* rule = comparison->mismatch->rule;
       if (rule != nullptr && !rule->derived && !broken_before.contains(comparison->id()))

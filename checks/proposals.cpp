@@ -115,8 +115,7 @@ class Proposer {
 
   // It may leave broken only what was broken already, and has nothing to do with this quantity.
   bool passes_all(const std::string& name, const Value& value) {
-    std::set<std::string> mended;
-    for (const Comparison* comparison : current_.mismatches()) mended.insert(comparison->id());
+    std::set<std::string> mended = current_.broken_ids();
     try {
       Binding binding(deployment_, patches_);
       binding.runtime.assume(name, value);

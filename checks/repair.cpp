@@ -65,9 +65,8 @@ class Repairer {
         current_(current),
         open_(open),
         clues_(distinct_clues(open)),
-        sample_(sample_of(deployment, clues_)) {
-    for (const Comparison* comparison : current.mismatches()) broken_.insert(comparison->id());
-  }
+        sample_(sample_of(deployment, clues_)),
+        broken_(current.broken_ids()) {}
 
   std::vector<Repair> search() {
     for (const TrialKind kind : {TrialKind::solved, TrialKind::guessed}) {
@@ -159,8 +158,7 @@ class Repairer {
   const Comparison* tally(Repair& repair, const std::vector<const Comparison*>& targets) const {
     if (repair.after.unchecked.size() > current_.unchecked.size()) return nullptr;
     const std::vector<const Comparison*> left = repair.after.mismatches();
-    std::set<std::string> still_broken;
-    for (const Comparison* comparison : left) still_broken.insert(comparison->id());
+    const std::set<std::string> still_broken = repair.after.broken_ids();
     const Comparison* lead = nullptr;
     for (const Comparison* comparison : targets) {
       if (still_broken.contains(comparison->id())) continue;
