@@ -102,6 +102,12 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
   return text;
 }
 
+std::string single_quoted(std::string_view text) {
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  return word + "'";
+}
+
 std::string listed(std::vector<std::string> items, std::string_view conjunction, std::size_t most) {
   if (items.size() > most) {
     items[most - 1] = fmt::format("{} more", items.size() - most + 1);

@@ -31,6 +31,9 @@ std::string_view trimmed_front(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& items, std::string_view separator);
 
+// As one word of a shell's command line.
+std::string single_quoted(std::string_view text);
+
 // "a, b and c"; past `most` items, "a, b and 7 more".
 std::string listed(std::vector<std::string> items, std::string_view conjunction = "and",
                    std::size_t most = 6);

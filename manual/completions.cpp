@@ -21,12 +21,6 @@ Offer offer_for(const OptionUsage& option, const Manual& manual) {
           .words = join(is_runtime ? manual.runtimes : option.choices, " ")};
 }
 
-std::string single_quoted(const std::string& text) {
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
-  return word + "'";
-}
-
 std::string bash_action(const Offer& offer) {
   if (offer.files) return "compopt -o default";
   return offer.folders ? "compopt -o dirnames" : "offers=" + single_quoted(offer.words);
