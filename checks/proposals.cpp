@@ -1,7 +1,5 @@
 #include "checks/proposals.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "checks/compare.h"

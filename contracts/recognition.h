@@ -1,7 +1,6 @@
 // Which family or runtime a file belongs to.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "contracts/library.h"

@@ -51,7 +51,7 @@ struct CutFile {
 // One file, or the parts of one that was split.
 struct Document {
   std::string path;
-  std::string format;  // "json", "gguf", "irpa", "mlir", "onnx" or "safetensors"
+  std::string format;  // "json", "yaml", "gguf", "irpa", "mlir", "onnx" or "safetensors"
   bool named = true;   // by the user, and not merely found in a folder
   Value keys;          // a map; the dotted keys of a flat format are nested
   std::vector<Weight> weights;

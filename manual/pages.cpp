@@ -86,10 +86,12 @@ std::string roff_line(const std::string& text) {
 
 }  // namespace
 
-std::string with_escapes(const std::string& text, const std::string& special,
-                         const std::string& escape) {
+std::string with_escapes(const std::string& text, const std::string& special) {
   std::string escaped;
-  for (const char c : text) escaped += (special.find(c) == std::string::npos ? "" : escape) + c;
+  for (const char c : text) {
+    if (special.find(c) != std::string::npos) escaped += '\\';
+    escaped += c;
+  }
   return escaped;
 }
 

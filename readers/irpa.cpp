@@ -9,6 +9,7 @@
 #include "readers/cursor.h"
 #include "readers/dotted_keys.h"
 #include "readers/json.h"
+#include "readers/limits.h"
 #include "readers/safetensors.h"
 
 namespace kvcontract {

@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "readers/formats.h"
+#include "readers/limits.h"
 #include "readers/safetensors.h"
 
 namespace kvcontract {

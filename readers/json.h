@@ -8,7 +8,6 @@
 
 #include "core/evidence.h"
 #include "readers/input.h"
-#include "readers/limits.h"
 
 namespace kvcontract {
 

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "readers/cursor.h"
 #include "readers/json.h"
+#include "readers/limits.h"
 
 namespace kvcontract {
 namespace {

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "core/text.h"
-
 namespace kvcontract {
 
 std::vector<Remark> fuzz_lines(const Report& report) {

@@ -9,7 +9,6 @@
 #include "checks/check.h"
 #include "checks/gather.h"
 #include "core/quantity.h"
-#include "core/text.h"
 #include "toy/blind_spots.h"
 #include "toy/recipe.h"
 #include "toy/search.h"
