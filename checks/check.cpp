@@ -91,6 +91,15 @@ void fill(const Deployment& deployment, Report& report) {
   describe_needs(deployment, explanation.runtime_repairs, binding, report);
 }
 
+// What a model breaks by itself is violated, even if its runtime's files cannot be compared.
+void add_errors_of_model(Deployment deployment, Report& report) {
+  deployment.has_runtime = false;
+  deployment.opening = {};
+  for (Finding& finding : check(deployment).findings) {
+    if (finding.severity == Severity::error) report.findings.push_back(std::move(finding));
+  }
+}
+
 }  // namespace
 
 Report check(const Deployment& deployment) {
@@ -99,6 +108,8 @@ Report check(const Deployment& deployment) {
     fill(deployment, report);
   } catch (const InputError& error) {
     report.unchecked.push_back(blocked_by(error));
+    if (deployment.has_runtime && report.count(Severity::error) == 0)
+      add_errors_of_model(deployment, report);
   }
   if (report.compared.empty() &&
       report.count(Unchecked::Kind::blocking) + report.count(Severity::error) == 0) {

@@ -26,6 +26,10 @@ void compare_rules(Scope& scope, Comparison::Kind kind, const std::string& subje
                    Comparisons& out);
 void compare_operations(RuntimeScope& runtime, Comparisons& out);
 
+// A finding in the contract's words. `fallback` is for advice that has no message.
+Finding advised(Scope& scope, const std::string& id, const Advice& advice,
+                const std::string& fallback);
+
 // Whether the rule holds in every case where it applies and can be told.
 bool rule_stands(Scope& scope, const Rule& rule);
 

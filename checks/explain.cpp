@@ -41,7 +41,7 @@ LayerSizes layer_sizes(const Deployment& deployment) {
                                        : binding.runtime.get(quantity.name);
       });
       // A runtime's default is not what the user ran with.
-      if (value.is_known() && !value.is_nothing() && (is_models || value.origin()->rule.empty())) {
+      if (value.has_content() && (is_models || value.origin()->rule.empty())) {
         layers[layer].emplace(quantity.name, value);
       }
     }
@@ -114,7 +114,13 @@ void add_findings(const std::vector<LoggedError>& errors, const RuntimeErrors& r
 
 Report explain(Library& library, const Request& request, std::istream& log,
                const std::string& log_name) {
-  Deployment deployment = gather(library, request)[0];
+  std::vector<Deployment> deployments = gather(library, request);
+  Deployment& deployment = deployments[0];
+  if (deployments.size() > 1) {
+    deployment.opening.unchecked.push_back(
+        {Unchecked::Kind::open, "the other models",
+         fmt::format("only {} was used; name the one that was run", deployment.opening.name)});
+  }
   const RuntimeErrors runtimes(library, request, deployment);
   const LogScan scan = LogScanner(runtimes.patterns()).scan(log, log_name);
   const Value::Map facts = with_usual_defaults(scan.facts);

@@ -13,6 +13,7 @@ namespace kvcontract {
 namespace {
 
 constexpr int most_repairs = 8;
+constexpr std::size_t most_proposals = 16;  // each compares everything again
 
 bool is_reordering(const Fit& fit) {
   const Shape computed = sizes_of(fit.computed);
@@ -105,7 +106,7 @@ class Explainer {
         label_settings_file(finding);
       if (mismatch.tensor != nullptr) diagnose_shape(binding, mismatch, finding);
       if (comparison->kind == Comparison::Kind::runtime_rule) {
-        propose(*comparison, finding);
+        if (explanation_.findings.size() < most_proposals) propose(*comparison, finding);
         name_confusion(binding.runtime, mismatch, finding);
       }
       add_or_join(*comparison, std::move(finding));
@@ -131,6 +132,7 @@ class Explainer {
     std::vector<Repair> repairs = best_repairs(deployment_, patches_, current_, broken);
     if (repairs.empty()) return false;
     explanation_.findings.push_back(finding_of(repairs, broken, deployment_, patches_));
+    qualify_by_patches(explanation_.findings.back());
     Repair& repair = repairs[0];
     for (const std::string& id : repair.mended) unexplained_.erase(id);
     patches_.push_back(repair.patch);
@@ -144,6 +146,16 @@ class Explainer {
     }
     current_ = std::move(repair.after);
     return true;
+  }
+
+  // It speaks of the files as earlier findings would mend them, and not as they are.
+  void qualify_by_patches(Finding& finding) const {
+    for (const Patch& patch : patches_) {
+      const Origin key = patch.key.origin();
+      const auto is_key = [&](const Label& label) { return label.origin.place() == key.place(); };
+      if (std::ranges::any_of(finding.labels, is_key))
+        finding.message = "once " + key.key + " is " + patch.value.plain() + ", " + finding.message;
+    }
   }
 
   // A rule about what a file lacks has no key to point at.
@@ -177,8 +189,9 @@ class Explainer {
 
   // So is one fault in many layers or entry points.
   void add_or_join(const Comparison& comparison, Finding finding) {
-    const bool may_join =
-        comparison.mismatch->rule == nullptr && comparison.kind != Comparison::Kind::statement;
+    const bool may_join = comparison.mismatch->rule == nullptr &&
+                          comparison.kind != Comparison::Kind::statement &&
+                          (comparison.kind != Comparison::Kind::other || comparison.part.empty());
     const std::string subject = comparison.kind == Comparison::Kind::weight &&
                                         comparison.part.find('/') != std::string::npos
                                     ? comparison.part.substr(0, comparison.part.rfind('/'))

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "contracts/table.h"
 #include "core/error.h"
@@ -64,22 +65,35 @@ std::string abbreviation_hint(const std::string& name, const std::vector<std::st
   return fmt::format("; if it is short for `{}`, spell that out", *whole);
 }
 
+// By quotes, or by a web page that it was pasted from. It would be ignored as unknown.
+void refuse_if_mangled(const std::string& name, const Origin& origin) {
+  if (!name.starts_with('-') && !name.starts_with("\u2013") && !name.starts_with("\u2014")) return;
+  if (name.find(' ') != std::string::npos)
+    throw InputError(origin, "this is one word; give each flag and value as a word of its own");
+  if (!is_ascii(name))
+    throw InputError(origin, "this is not ASCII; type its dashes and spaces again");
+}
+
 class FlagParser {
  public:
   explicit FlagParser(const Contract& runtime) : runtime_(runtime) {}
 
   void read_file(const Value& keys) {
+    std::map<const Flag*, Value> seen;
     for (const auto& [key, value] : keys.map()) {
       const Flag* flag = find(normal_flag("--" + key));
       if (flag == nullptr) flag = find(key);
       if (flag == nullptr) flag = find('-' + key);
       if (flag == nullptr) {
         ignore(normal_flag("--" + key), *value.origin());
-      } else if (value.is(Value::Type::text) && flag->takes != Flag::Takes::value) {
-        set(*flag, parse(*flag, value.text(), *value.origin()));
-      } else {
-        set(*flag, value);
+        continue;
       }
+      if (const auto [earlier, added] = seen.emplace(flag, value);
+          !added && earlier->second != value) {
+        refuse_at(value, fmt::format("`{}` is given twice with different values, here and at {}",
+                                     flag->name, earlier->second.origin()->place()));
+      }
+      set(*flag, value.is(Value::Type::text) ? parse(*flag, value.text(), *value.origin()) : value);
     }
   }
 
@@ -89,9 +103,7 @@ class FlagParser {
       const std::string name = normal_flag(word->substr(0, equals));
       const Flag* flag = find(name);
       Origin origin{.flag = *word, .key = word->substr(0, equals)};
-      if (name.starts_with('-') && name.find(' ') != std::string::npos) {
-        throw InputError(origin, "this is one word; give each flag and value as a word of its own");
-      }
+      refuse_if_mangled(name, origin);
       const bool value_follows = equals == std::string::npos && word + 1 != words.end() &&
                                  (!word[1].starts_with('-') || typed_word(word[1]).is_number());
       const Flag* whole = flag == nullptr ? find(name.substr(0, name.find('.'))) : nullptr;
@@ -169,6 +181,8 @@ class FlagParser {
 
   void ignore(const std::string& name, const Origin& origin) {
     result_.ignored.push_back(name);
+    const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+    if (find(stem) != nullptr) return warn(name, "; put a space before its value", origin);
     if (name.size() < shortest_near_miss) return;
     std::vector<std::string> known;
     for (const Flag& flag : runtime_.flags) {
@@ -177,7 +191,10 @@ class FlagParser {
     }
     std::string hint = did_you_mean(name, known);
     if (hint.empty()) hint = abbreviation_hint(name, known);
-    if (hint.empty()) return;
+    if (!hint.empty()) warn(name, hint, origin);
+  }
+
+  void warn(const std::string& name, const std::string& hint, const Origin& origin) {
     result_.near_misses.push_back({.rule = "unknown-flag",
                                    .severity = Severity::warning,
                                    .message = fmt::format("`{}` was ignored{}", name, hint),

@@ -158,6 +158,9 @@ class DeploymentBuilder {
     }
     if (!role.why_skipped.empty()) {
       leave(document, Unchecked::Kind::skipped, role.why_skipped);
+    } else if (document.format == "yaml" && seems_to_hold_flags(role)) {
+      leave(document, Unchecked::Kind::open,
+            "it has keys like this runtime's, but was not recognised as its settings");
     } else if (document.format == "json" || document.weights.empty()) {
       // An index whose shards are all missing has no weights by which to be claimed.
       if (document.format == "safetensors") check_whole(document, request_.headers_only, report_);
@@ -165,6 +168,11 @@ class DeploymentBuilder {
     } else {
       leave_weights(document, document.named ? Unchecked::Kind::blocking : Unchecked::Kind::open);
     }
+  }
+
+  bool seems_to_hold_flags(const Role& role) const {
+    const RuntimeFlags flags = parse_runtime_flags(*deployment_.runtime, {}, {role.keys});
+    return !flags.values.map().empty() || !flags.near_misses.empty();
   }
 
   void leave_weights(const Document& document, Unchecked::Kind kind) {

@@ -61,6 +61,19 @@ std::string exclusive_role(const Role& role) {
 
 std::string stem_of(const Role& role) { return std::filesystem::path(role.document->path).stem(); }
 
+std::filesystem::path folder_of(const Role& role) {
+  return std::filesystem::path(role.document->path).parent_path();
+}
+
+// Weights that lie beside another of the models are that model's.
+void drop_others_weights(const Role& model, const std::vector<Role>& models, Cast& cast) {
+  std::erase_if(cast.roles, [&](const Role& role) {
+    const auto is_beside = [&](const Role& other) { return folder_of(other) == folder_of(role); };
+    return role.document->format == "safetensors" && !is_beside(model) &&
+           std::ranges::any_of(models, is_beside);
+  });
+}
+
 // Takes out of `cast` the files that compete for a role.
 std::vector<std::vector<Role>> take_rivals(Cast& cast) {
   ByName<std::vector<Role>> by_role;
@@ -76,7 +89,10 @@ std::vector<std::vector<Role>> take_rivals(Cast& cast) {
                                              [](const Role& role) { return role.document->named; });
     if (found != group.begin()) {
       for (auto role = found; role != group.end(); ++role) {
-        cast.left_out.push_back({Unchecked::Kind::skipped, role->document->path,
+        // Naming one file of a folder chooses it. Another folder was given to be checked too.
+        const bool is_choice = folder_of(*role) == folder_of(group[0]) || role->dialect == nullptr;
+        cast.left_out.push_back({is_choice ? Unchecked::Kind::skipped : Unchecked::Kind::open,
+                                 role->document->path,
                                  group[0].document->path + " was named in its place"});
         take_out(*role);
       }
@@ -107,6 +123,8 @@ Roles assign_roles(Library& library, const Request& request, const Evidence& evi
     const std::size_t at = request.runtime.find('@');
     const std::string name = request.runtime.substr(0, at);
     if (at != std::string::npos) roles.asked_release = request.runtime.substr(at + 1);
+    if (request.runtime.ends_with('@')) throw InputError(flag, "a release must follow the @");
+    if (name == "all") throw InputError(flag, "`all` is only for `check` and `report` on paths");
     roles.runtime = library.runtime(name);
     if (roles.runtime == nullptr) {
       const std::string hint = did_you_mean(name, library.runtime_names());
@@ -128,6 +146,7 @@ std::vector<Cast> split_into_deployments(const std::vector<Role>& roles) {
   for (const Role& first : rivals[0]) {
     Cast& cast = casts.emplace_back(shared);
     cast.name = first.document->path;
+    if (first.dialect != nullptr) drop_others_weights(first, rivals[0], cast);
     cast.roles.push_back(first);
     for (std::size_t index = 1; index < rivals.size(); ++index) {
       const std::vector<Role>& group = rivals[index];

@@ -4,7 +4,6 @@
 
 #include "checks/compare.h"
 #include "contracts/functions.h"
-#include "contracts/shapes.h"
 #include "core/quantity.h"
 #include "core/text.h"
 
@@ -49,21 +48,6 @@ void add_label(const Value& value, std::string text, Finding& finding) {
       std::none_of(finding.labels.begin(), finding.labels.end(),
                    [&](const Label& label) { return label.origin.place() == origin->place(); });
   if (is_new && finding.labels.size() < 6) finding.labels.push_back({*origin, std::move(text)});
-}
-
-Finding advised(Scope& scope, const std::string& id, const Advice& advice,
-                const std::string& fallback) {
-  Finding finding{.rule = id,
-                  .severity = advice.severity,
-                  .message = advice.message.empty() ? fallback : scope.render(advice.message),
-                  .fix = scope.render(advice.fix)};
-  const std::string& runtime = scope.contract().name;
-  if (!advice.asserted.empty()) {
-    finding.notes.push_back(fmt::format("{} says: {}", runtime, scope.render(advice.asserted)));
-  }
-  if (!advice.source.empty())
-    finding.notes.push_back(fmt::format("in {}, see {}", runtime, advice.source));
-  return finding;
 }
 
 // Points at the values that the message shows, which may lie within lists.
@@ -150,30 +134,22 @@ void compare_rule(Scope& scope, const Rule& rule, Comparison comparison, Compari
   out.all.push_back(std::move(comparison));
 }
 
-// Empty if the runtime's code acts on the axis that it means to.
-std::string operation_fault(RuntimeScope& runtime, const std::string& operation,
-                            const OperationTarget& target) {
-  const auto forms = possible_forms(runtime, runtime.contract().find_tensor(target.tensor)->forms);
-  if (forms.size() != 1) return {};
-  const auto& axes = forms[0]->axes;
-  const std::string tensor = fmt::format("`{}` [{}]", target.tensor, forms[0]->text);
-  if (target.rank && *target.rank != std::ssize(axes)) {
-    return fmt::format("{} indexes {} axes of {}, which has {}", operation, *target.rank, tensor,
-                       axes.size());
-  }
-  const std::int64_t position =
-      target.position < 0 ? target.position + std::ssize(axes) : target.position;
-  if (position < 0 || position >= std::ssize(axes)) {
-    return fmt::format("{} acts on axis {} of {}, which has no such axis", operation,
-                       target.position, tensor);
-  }
-  const std::vector<AxisTerm>& terms = axes[position];
-  if (terms.size() == 1 && terms[0].text == target.axis) return {};
-  return fmt::format("{} is meant for the `{}` axis of {}, but acts on axis {}, `{}`", operation,
-                     target.axis, tensor, position, terms[0].text);
-}
-
 }  // namespace
+
+Finding advised(Scope& scope, const std::string& id, const Advice& advice,
+                const std::string& fallback) {
+  Finding finding{.rule = id,
+                  .severity = advice.severity,
+                  .message = advice.message.empty() ? fallback : scope.render(advice.message),
+                  .fix = scope.render(advice.fix)};
+  const std::string& runtime = scope.contract().name;
+  if (!advice.asserted.empty()) {
+    finding.notes.push_back(fmt::format("{} says: {}", runtime, scope.render(advice.asserted)));
+  }
+  if (!advice.source.empty())
+    finding.notes.push_back(fmt::format("in {}, see {}", runtime, advice.source));
+  return finding;
+}
 
 bool rule_stands(Scope& scope, const Rule& rule) {
   bool stands = true;
@@ -186,29 +162,6 @@ void compare_rules(Scope& scope, Comparison::Kind kind, const std::string& subje
                    Comparisons& out) {
   for (const Rule& rule : scope.contract().rules)
     compare_rule(scope, rule, {kind, {rule.id, subject}}, out);
-}
-
-void compare_operations(RuntimeScope& runtime, Comparisons& out) {
-  for (const CacheOperation& operation : runtime.contract().operations) {
-    if (operation.targets.empty()) continue;
-    std::optional<Comparison> comparison;
-    runtime.for_each_case([&] {
-      const Evaluation::Tracer trace(runtime.evaluation());
-      const auto applies = runtime.holds(operation.when);
-      if (!applies) out.leave_open(operation.name, trace);
-      if (applies != true) return;
-      if (!comparison) comparison = {Comparison::Kind::other, {"operation-axis", operation.name}};
-      for (const OperationTarget& target : operation.targets) {
-        const std::string fault = operation_fault(runtime, operation.name, target);
-        if (fault.empty() || comparison->mismatch) continue;
-        Finding finding = advised(runtime, "operation-axis", operation.advice, "");
-        if (!finding.message.empty()) finding.notes.insert(finding.notes.begin(), finding.message);
-        finding.message = fault;
-        comparison->mismatch = {.finding = finding};
-      }
-    });
-    if (comparison) out.all.push_back(std::move(*comparison));
-  }
 }
 
 }  // namespace kvcontract

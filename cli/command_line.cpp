@@ -153,7 +153,10 @@ class CommandLine {
     command.add_option("PATH", request.paths, "Files and folders that describe one deployment")
         ->type_name("");
     command.add_option("--runtime", request.runtime, "The runtime, if its files do not tell")
-        ->type_name("NAME[@VERSION]");
+        ->type_name("NAME[@VERSION]")
+        ->check([](const std::string& name) {  // as an unset variable leaves it
+          return std::string(name.empty() ? "the name is empty" : "");
+        });
     add_repeated(command, "--set", request.settings, "QUANTITY=VALUE",
                  "State a quantity, or override a config");
     add_repeated(command, "--shape", request.shapes, "TENSOR=2x8x64[xf16]",
@@ -228,6 +231,11 @@ Exit run_command_line(const std::vector<std::string>& words, const Console& cons
     if (command != nullptr) exit = command(line.arguments, console);
   } catch (const InputError& error) {
     complain(error, console);
+    exit = Exit::could_not_check;
+  } catch (const std::bad_alloc&) {
+    const InputError error({.flag = words[0]}, "there is not enough memory");
+    complain(error, console);
+    write_refusal(words, error, console);
     exit = Exit::could_not_check;
   }
   if (console.out.flush()) return exit;

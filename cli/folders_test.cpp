@@ -21,6 +21,31 @@ TEST(Folders, HoldSeveralDeployments) {
   EXPECT_TRUE(ran.says("mmproj.gguf (a projector)") && ran.says("notes.txt")) << ran.text;
 }
 
+TEST(Folders, KeepTheirOwnWeights) {
+  const Workplace here;
+  for (const auto& [folder, kv_heads] : {std::pair<std::string, int>("a", 4), {"b", 20}}) {
+    here.write(folder + "/config.json",
+               R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 240,
+                   "num_attention_heads": 20, "num_key_value_heads": )" +
+                   std::to_string(kv_heads) + '}');
+    here.write(
+        folder + "/model.safetensors",
+        safetensors_file({{"model.layers.0.self_attn.k_proj.weight", {12 * kv_heads, 240}}}));
+  }
+  const Ran ran = here.run({"check", "a", "b"});
+  EXPECT_EQ(ran.exit, 0) << ran.text;
+  EXPECT_EQ(here.run({"check", "a", "b/config.json", "--strict"}).exit, 1);
+}
+
+TEST(Folders, ThatAPatternCannotReachDoNotPass) {
+  const Workplace here;
+  here.write("models/a/config.json", R"({"model_type": "llama"})");
+  here.write("kvcontract.toml", "format = 1\n[deployments.all]\npaths = 'models/*/'");
+  EXPECT_EQ(here.run({"check"}).exit, 0);
+  std::filesystem::create_symlink("unmounted", here.path("models/b"));
+  EXPECT_EQ(here.run({"check"}).exit, 2);
+}
+
 TEST(Folders, MayHoldAnyOtherJson) {
   const Workplace here;
   here.write("config.json", R"({"model_type": "llama"})");

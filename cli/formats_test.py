@@ -325,6 +325,21 @@ class TestOutputFiles:
             assert run(here, command, "--output", output).returncode == 2
         assert (here / "fleet/0.json").read_bytes() == before
 
+    def test_a_size_limit_leaves_the_old_report(self, here):
+        (here / "a.html").write_text("old")
+        command = ["prlimit", "--fsize=1000", PROGRAM, "check", "model.json", "--output", "a.html"]
+        done = subprocess.run(command, cwd=here, capture_output=True)
+        assert done.returncode == 2 and b"too large" in done.stderr
+        assert (here / "a.html").read_text() == "old" and not list(here.glob("*.part"))
+
+    def test_standard_output_may_go_into_the_folder(self, here):
+        with (here / "fleet/report.json").open("w") as report:
+            subprocess.run([PROGRAM, "check", "fleet"], cwd=here, stdout=report, check=True)
+
+    def test_a_config_in_utf16_is_not_replaced(self, here):
+        (here / "fleet/0.json").write_text((here / "dense.json").read_text(), encoding="utf-16")
+        assert run(here, "check fleet --output fleet/0.json").returncode == 2
+
     def test_a_usage_error_replaces_the_last_runs_report(self, here):
         (here / "model").mkdir()
         (here / "dense.json").rename(here / "model/config.json")

@@ -8,6 +8,7 @@
 
 #include "cli/output_file.h"
 #include "core/text.h"
+#include "readers/utf16.h"
 #include "reports/formats.h"
 #include "rulebook/rulebook.h"
 
@@ -37,9 +38,9 @@ bool may_be_config(const std::string& path) {
   if (!std::filesystem::is_regular_file(path, absent)) return false;
   std::string start(256, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start.starts_with(utf8_byte_order_mark)) start.erase(0, utf8_byte_order_mark.size());
-  return trimmed_front(start).starts_with('{') && start.find("\"verdict\"") == std::string::npos &&
-         start.find("sarif") == std::string::npos;
+  if (is_utf16(start)) return true;  // no report is
+  return trimmed_front(without_byte_order_mark(start)).starts_with('{') &&
+         start.find("\"verdict\"") == std::string::npos && start.find("sarif") == std::string::npos;
 }
 
 bool is_input(const std::string& output, const Arguments& arguments) {

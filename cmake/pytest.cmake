@@ -6,9 +6,9 @@ find_program(KVCONTRACT_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 function(kvcontract_pytest name)
   add_test(NAME pytest.${name}
-           COMMAND ${KVCONTRACT_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${ARGN}
+           COMMAND ${KVCONTRACT_TEST_PYTHON} -B -m pytest -q --tb=short -p no:cacheprovider ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TEST pytest.${name} PROPERTY ENVIRONMENT
-               KVCONTRACT_PROGRAM=$<TARGET_FILE:kvcontract>
+               KVCONTRACT_PROGRAM=$<TARGET_FILE:kvcontract> KVCONTRACT_PYTHON=${KVCONTRACT_TEST_PYTHON}
                PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/scripts/conformance)
 endfunction()

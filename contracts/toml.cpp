@@ -11,7 +11,7 @@
 #include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "readers/input.h"
+#include "readers/utf16.h"
 
 namespace kvcontract {
 namespace {
@@ -24,6 +24,7 @@ class TomlConverter {
     for (std::string_view line : split(text, '\n')) {
       if (line.ends_with('\r')) line.remove_suffix(1);
       lines_.push_back(std::make_shared<const std::string>(line));
+      ascii_lines_.push_back(is_ascii(line));
       if (line.size() > limits::toml_line_bytes) {
         throw InputError({.file = file_, .span = TextSpan{lines_.back(), std::ssize(lines_), 0, 1}},
                          fmt::format("this line is longer than {} bytes", limits::toml_line_bytes));
@@ -34,9 +35,9 @@ class TomlConverter {
   Origin origin(const toml::source_region& region, std::string key) const {
     const std::size_t line = std::clamp<std::size_t>(region.begin.line, 1, lines_.size());
     const std::string& text = *lines_[line - 1];
-    const std::size_t first = byte_of(text, region.begin.column);
+    const std::size_t first = byte_of(line, region.begin.column);
     const std::size_t end =
-        region.end.line == line ? byte_of(text, region.end.column) : text.size();
+        region.end.line == line ? byte_of(line, region.end.column) : text.size();
     return {.file = file_,
             .key = std::move(key),
             .span = TextSpan{lines_[line - 1], static_cast<std::int64_t>(line), first,
@@ -48,7 +49,10 @@ class TomlConverter {
   }
 
  private:
-  static std::size_t byte_of(std::string_view line, std::size_t column) {
+  std::size_t byte_of(std::size_t line_number, std::size_t column) const {
+    const std::string& line = *lines_[line_number - 1];
+    if (ascii_lines_[line_number - 1])
+      return std::min(std::max<std::size_t>(column, 1) - 1, line.size());
     for (std::size_t byte = 0, seen = 0; byte < line.size(); ++byte) {
       if ((line[byte] & 0xC0) != 0x80 && ++seen >= column) return byte;
     }
@@ -79,19 +83,22 @@ class TomlConverter {
 
   std::string file_;
   std::vector<std::shared_ptr<const std::string>> lines_;
+  std::vector<bool> ascii_lines_;
 };
 
 }  // namespace
 
 std::string read_toml_text(const std::string& path) {
-  return Input::open(path).read_up_to(0, limits::toml_bytes + 1);
+  const Input input = Input::open(path);
+  const auto text_of = [](const Input& file) { return file.read_up_to(0, limits::toml_bytes + 1); };
+  return is_utf16(input.read_up_to(0, 2)) ? text_of(utf16_to_utf8(input)) : text_of(input);
 }
 
 Value parse_toml(std::string_view text, const std::string& file) {
   if (text.size() > limits::toml_bytes) {
     throw InputError({.file = file}, fmt::format("is longer than {} bytes", limits::toml_bytes));
   }
-  if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
+  text = without_byte_order_mark(text);
   const TomlConverter converter(text, file);
   Value root;
   try {

@@ -61,6 +61,15 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+std::string_view without_byte_order_mark(std::string_view utf8) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return utf8.substr(utf8.starts_with(mark) ? mark.size() : 0);
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::none_of(text, [](char byte) { return (byte & 0x80) != 0; });
+}
+
 std::int64_t code_point_count(std::string_view utf8) {
   return std::count_if(utf8.begin(), utf8.end(), [](char c) { return !continues_code_point(c); });
 }

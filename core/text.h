@@ -9,8 +9,9 @@
 
 namespace kvcontract {
 
-constexpr std::string_view utf8_byte_order_mark = "\xEF\xBB\xBF";
+std::string_view without_byte_order_mark(std::string_view utf8);
 
+bool is_ascii(std::string_view text);
 std::int64_t code_point_count(std::string_view utf8);
 
 // Whether a "[" after this text would start a command to GitHub Actions or Azure Pipelines, which

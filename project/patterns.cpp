@@ -63,11 +63,19 @@ bool has_wildcard(std::string_view path) {
 
 std::vector<std::string> paths_matching(const fs::path& folder, const fs::path& pattern) {
   std::set<fs::path> paths = {folder};
+  bool after_tree = false;  // which lists every link, and not only those meant as folders
   for (const fs::path& part : pattern) {
     std::set<fs::path> next;
     for (const fs::path& path : paths) {
-      if (is_folder(path)) add_step(path, part, next);
+      std::error_code ignored;
+      if (is_folder(path)) {
+        add_step(path, part, next);
+      } else if (!after_tree && own_type(path) == fs::file_type::symlink &&
+                 !fs::exists(path, ignored)) {
+        throw InputError({.file = path}, "this link leads nowhere");
+      }
     }
+    after_tree = part == "**";
     paths = std::move(next);
   }
   paths.erase(fs::path());

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <filesystem>
 #include <future>
-#include <set>
+#include <map>
 #include <thread>
 
 #include "checks/check.h"
@@ -25,11 +25,38 @@ struct Job {
   std::vector<Report> reports;  // filled beforehand if there is nothing to run
 };
 
+// The pattern that matched each path.
+using Matches = std::map<std::string, const Value*>;
+
+// The parts of one export would each pass alone, whatever they disagree on.
+void refuse_parts_of_one(const Matches& matches) {
+  std::map<fs::path, const Matches::value_type*> first_in_folder;
+  for (const auto& match : matches) {
+    const fs::path path = match.first;
+    std::error_code ignored;
+    if (!fs::is_regular_file(path, ignored)) continue;
+    const auto& [first, pattern] =
+        *first_in_folder.emplace(path.parent_path(), &match).first->second;
+    if (pattern == match.second && fs::path(first).extension() == path.extension()) continue;
+    throw InputError(*match.second->origin(),
+                     fmt::format("{} and {} would be checked apart; to check them together, match "
+                                 "their folder, and else give each a table of its own",
+                                 first, match.first));
+  }
+}
+
 // Each match of a pattern is a deployment, and the plain paths are part of every one.
 std::vector<Job> jobs_of(const ProjectEntry& entry, const fs::path& folder) {
   std::vector<Job> jobs;
   Request shared = entry.options;
-  std::set<std::string> matches;
+  Matches matches;
+  const auto unless_refused = [&](const std::string& name, const auto& step) {
+    try {
+      step();
+    } catch (const InputError& error) {
+      jobs.push_back({.match = name, .reports = {Report{.unchecked = {blocked_by(error)}}}});
+    }
+  };
   for (const Value& written : entry.paths) {
     const std::string& path = written.text();
     const bool is_remote = path.find("://") != std::string::npos;
@@ -38,16 +65,15 @@ std::vector<Job> jobs_of(const ProjectEntry& entry, const fs::path& folder) {
       shared.paths.push_back(is_remote ? path : (folder / path).native());
       continue;
     }
-    try {
+    unless_refused(path, [&] {
       const std::vector<std::string> found = paths_matching(folder, path);
       if (found.empty()) throw InputError(*written.origin(), "this pattern matches nothing");
-      matches.insert(found.begin(), found.end());
-    } catch (const InputError& error) {
-      jobs.push_back({.match = path, .reports = {Report{.unchecked = {blocked_by(error)}}}});
-    }
+      for (const std::string& match : found) matches.emplace(match, &written);
+    });
   }
-  if (matches.empty() && jobs.empty()) matches = {""};
-  for (const std::string& match : matches) {
+  unless_refused("", [&] { refuse_parts_of_one(matches); });
+  if (matches.empty() && jobs.empty()) matches[""] = nullptr;
+  for (const auto& [match, pattern] : matches) {
     for (const Value& runtime : entry.runtimes.empty() ? Value::List{""} : entry.runtimes) {
       Request& request = jobs.emplace_back(Job{match, shared}).request;
       request.runtime = runtime.text();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "contracts/functions.h"
 #include "core/error.h"
@@ -128,6 +129,10 @@ class SpaceBuilder {
       unchecked_.push_back({Unchecked::Kind::open, "the mask of chunked layers",
                             "they were tested as full attention"});
     }
+    // A kernel may have the model's cap compiled in. A case's is a whole number.
+    if (const Value cap = of_model("attention_soft_cap");
+        cap.is_number() && cap.real() == std::clamp(std::round(cap.real()), 1.0, 1000.0))
+      fix("soft_cap", static_cast<std::int64_t>(cap.real()));
     const std::pair<const char*, Feature> features[] = {{"attention_soft_cap", Feature::softcap},
                                                         {"attention_alibi", Feature::alibi},
                                                         {"attention_sinks", Feature::sinks}};

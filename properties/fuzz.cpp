@@ -168,6 +168,7 @@ class FuzzRun {
     for (const Feature feature : named_features(options_.without, "--without")) {
       space_.features.erase(feature);
       if (feature == Feature::window) space_.fix("sliding_window", {0});
+      if (feature == Feature::softcap) space_.fix("soft_cap", {0});
     }
     if (!options_.precision.empty()) {
       const std::string name = canonical_dtype(options_.precision);
@@ -188,6 +189,12 @@ class FuzzRun {
     const auto mistakes = matching_mistakes(kernel, space_, failure);
     Finding& finding =
         *report_.findings.insert(report_.findings.begin(), finding_for(failure, mistakes));
+    if (const auto precision = excusing_precision(kernel, space_, failure);
+        precision && mistakes.empty()) {
+      finding.fix = fmt::format(
+          "if it rounds its operands, logits or result to {0} by design, give --precision {0}",
+          precision_names[static_cast<int>(*precision)]);
+    }
     std::vector<std::string> cases;
     for (const Case& test : failure.earlier) cases.push_back(replay_text(test));
     cases.push_back(replay_text(failure.test));

@@ -51,6 +51,12 @@ Finding finding_for(const Counterexample& failure, const std::vector<std::string
   if (property == Property::repeatable) {
     finding.notes.emplace_back("a read of memory that was never written can do this too");
   }
+  if (property == Property::completes &&
+      failure.outcome.detail.find("raised") != std::string::npos) {
+    finding.fix =
+        "if it does not support such a case, raise NotImplementedError, or fix the sizes with "
+        "--set";
+  }
   if (property == Property::nan_poison) {
     finding.fix =
         "skip unused slots instead of weighting them by zero; or, if they never hold NaN "

@@ -1,10 +1,12 @@
 #include "properties/generate.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
 
+#include "core/checked.h"
 #include "properties/state_machine.h"
 
 namespace kvcontract {
@@ -27,6 +29,7 @@ class Draft {
         work_(work),
         large_(doublings > 0),
         thin_(large_ && !choices.one_in(4)),
+        wide_(thin_ ? static_cast<Wide>(choices.below(3)) : Wide::nothing),
         passes_window_(doublings == 3) {
     test_.operation = topic.operation;
     test_.property = topic.property;
@@ -42,7 +45,11 @@ class Draft {
     const bool one_call = test_.operation != Operation::sequence;
     set("log_sum_exp", flag(one_call && sometimes(Feature::log_sum_exp, 2)));
     set("strided", flag(one_call && sometimes(Feature::strided, 2)));
-    set("pattern", choices_.between(0, std::ssize(pattern_names) - 1));
+    // Among thousands of tokens, only these two show that one was lost.
+    const Pattern counting = choices_.one_in(3) ? Pattern::comb : Pattern::one_hot;
+    set("pattern", large_ && choices_.one_in(2)
+                       ? static_cast<std::int64_t>(counting)
+                       : choices_.between(0, std::ssize(pattern_names) - 1));
     set("seed", choices_.between(0, 0xffff));
     set("repeats", 1);
   }
@@ -50,6 +57,8 @@ class Draft {
   const Case& test() const { return test_; }
 
  private:
+  enum class Wide { nothing, channels, group };
+
   static std::int64_t flag(bool on) { return on ? 1 : 0; }
   bool sometimes(Feature feature, int one_in) {
     return space_.has(feature) && choices_.one_in(one_in);
@@ -73,16 +82,23 @@ class Draft {
 
   // Odd sizes for the tails of vectors, and the sizes that models have.
   std::int64_t channel_count() {
-    if (thin_) return choices_.one_of({1, 2, 4, 8, 16});
-    if (choices_.one_in(40)) return choices_.one_of({72, 112, 120, 160, 512, 576});
+    if (wide_ == Wide::channels) return choices_.one_of({64, 128, 128, 256});
+    if (thin_) return choices_.one_of({4, 8, 16});
+    if (choices_.one_in(8)) return choices_.one_of({48, 72, 112, 112, 120, 160, 256, 512, 576});
     if (choices_.one_in(2)) return choices_.one_of({8, 16, 24, 32, 40, 64, 80, 96, 128, 192, 256});
     return choices_.between(1, 37);
   }
 
   std::int64_t group_size() {
+    if (wide_ == Wide::group) return choices_.one_of({4, 7, 8, 16});
     if (thin_) return choices_.one_of({1, 2});
-    if (choices_.one_in(40)) return choices_.one_of({6, 12, 17, 32, 71});
+    if (choices_.one_in(16)) return choices_.one_of({6, 12, 17, 32, 71});
     return choices_.one_of({1, 1, 2, 2, 3, 4, 5, 7, 8, 16});
+  }
+
+  std::int64_t kv_head_count() {
+    return choices_.one_in(16) ? choices_.one_of({12, 16, 32, 40})
+                               : choices_.one_of({1, 2, 2, 3, 4, 5, 8});
   }
 
   void draw_layer() {
@@ -91,7 +107,7 @@ class Draft {
     set("attention_head_count_kv", test_.latent      ? 1
                                    : query_heads > 0 ? divisor_of(query_heads)
                                    : thin_           ? choices_.one_of({1, 1, 2})
-                                                     : choices_.one_of({1, 2, 2, 3, 4, 5, 8}));
+                                                     : kv_head_count());
     test_.query_heads = query_heads > 0 ? query_heads : test_.kv_heads * group_size();
     set("key_length",
         choices_.one_in(4) ? channel_count() : fixed_or("value_length", channel_count()));
@@ -116,7 +132,8 @@ class Draft {
     set("query_dtype", quantised || sometimes(Feature::mixed_precision, 3)
                            ? choices_.between(0, static_cast<std::int64_t>(Element::bf16))
                            : static_cast<std::int64_t>(test_.cache_element));
-    set("token_scales", flag(has_chosen_scales(test_.cache_element) && sometimes(Feature::token_scales, 2)));
+    set("token_scales",
+        flag(has_chosen_scales(test_.cache_element) && sometimes(Feature::token_scales, 2)));
     set("layout",
         !space_.has(Feature::any_layout) || choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
   }
@@ -143,12 +160,17 @@ class Draft {
 
   // Often on or beside the end of a page, the window, or a tile or split that a kernel may have.
   std::int64_t near_an_edge(std::int64_t least, std::int64_t most) {
-    const std::int64_t tile = std::int64_t{1} << choices_.between(2, large_ ? 16 : 10);
-    const std::int64_t unit = choices_.one_of({0, test_.block_size, test_.window, tile});
-    if (unit == 0 || unit > most) return choices_.between(least, most);
-    const std::int64_t edge =
-        unit * choices_.between(std::max<std::int64_t>(least / unit, 1), most / unit);
-    return std::clamp(edge + choices_.one_of({0, 1, -1}), least, most);
+    // A multiple of a large tile is one of every smaller tile too.
+    const auto top = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(most) >> 1));
+    const std::int64_t tile =
+        std::int64_t{1} << choices_.between(large_ ? std::max(top - 2, 0) : std::min(top, 2), top);
+    const std::int64_t unit = large_ && choices_.one_in(2)
+                                  ? tile
+                                  : choices_.one_of({0, test_.block_size, test_.window, tile});
+    const std::int64_t first = unit == 0 ? 0 : std::max<std::int64_t>(ceil_div(least, unit), 1);
+    if (unit == 0 || first > most / unit) return choices_.between(least, most);
+    const std::int64_t edge = unit * choices_.between(first, most / unit);
+    return std::clamp(edge + choices_.one_of({0, 0, 1, -1}), least, most);
   }
 
   Sequence draw_sequence(double work) {
@@ -185,17 +207,19 @@ class Draft {
 
   void draw_sequences() {
     const std::int64_t usual = choices_.one_in(large_ ? 8 : 16) ? near_an_edge(1, large_ ? 300 : 40)
-                               : large_                         ? choices_.one_of({1, 1, 2})
-                                                                : choices_.between(1, 4);
+                               : large_ ? choices_.one_of({1, 1, 2, 3, 5, 9})
+                                        : choices_.between(1, 4);
     const std::int64_t least = test_.property == Property::rows_independent ? 2 : 1;
     test_.sequences.resize(fixed_or("batch_size", std::max(usual, least)));
     // Steps go over the same tokens again and again.
     const double passes = large_ && test_.operation == Operation::sequence ? 16 : 1;
     const double share = work_ / passes / static_cast<double>(test_.sequences.size());
-    for (Sequence& sequence : test_.sequences) sequence = draw_sequence(share);
-    // Splits that suit the longest sequence leave a short one beside it with empty ones.
-    if (large_ && test_.sequences.size() == 2)
-      test_.sequences[choices_.below(2)] = draw_sequence(share / 256);
+    // Splits that suit the longest sequence leave the short ones beside it with empty ones.
+    const bool ragged = large_ && !choices_.one_in(4);
+    for (Sequence& sequence : test_.sequences)
+      sequence = draw_sequence(ragged ? share / 64 : share);
+    if (ragged)
+      test_.sequences[choices_.below(test_.sequences.size())] = draw_sequence(work_ / passes);
   }
 
   void draw_pool() {
@@ -255,13 +279,14 @@ class Draft {
   double work_;
   bool large_;
   bool thin_;           // few heads and channels, which buys the most tokens
+  Wide wide_;           // but for this, as some faults need a real size and a long context
   bool passes_window_;  // whatever the work, since a model's window may be past what that buys
   Case test_;
 };
 
 // Enough for a few pages of tokens, however wide the layer is fixed to be.
 double usual_work_for(const Space& space, const Allowed& kind) {
-  constexpr double tokens = 96;
+  constexpr double tokens = 129;
   const auto least = [&](std::string_view name) {
     const auto* values = space.allowed(name, kind);
     return values == nullptr ? 1 : *std::min_element(values->begin(), values->end());

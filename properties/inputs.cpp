@@ -83,7 +83,11 @@ class InputMaker {
         const std::int64_t newest = sequence.seq_len - 1;
         const std::int64_t position =
             newest - random_.between(0, std::max<std::int64_t>(sequence.query_len - 1, 0));
-        set_to_one(values, telling_token(sequence, position), kv_head, channel);
+        // Both ends are always counted, if channels are left for the other edges.
+        const std::int64_t ends[] = {position, oldest_seen(test_, position)};
+        const bool counts_an_end = channel < 2 && test_.value_length >= 4;
+        set_to_one(values, counts_an_end ? ends[channel] : telling_token(sequence, position),
+                   kv_head, channel);
       }
     }
   }
@@ -154,8 +158,9 @@ class InputMaker {
     if (test_.pattern == Pattern::one_hot || test_.pattern == Pattern::comb) {
       add([](std::int64_t) { return 0.0F; });
     } else if (test_.pattern == Pattern::extreme) {
-      // The last is below the -10000 that some kernels mask with. Unscaled, it would overflow f16.
-      const std::int64_t lowest = test_.precision == Precision::f16 ? -300 : -20000;
+      // Below the -10000 or -50000 that some kernels mask with. Unscaled, it would overflow f16.
+      const std::int64_t lowest =
+          test_.precision == Precision::f16 ? -300 : random_.one_of({-20000, -60000});
       const auto logit =
           static_cast<float>(random_.one_of({40, -40, 120, -120, 300, -300, lowest}));
       add([&](std::int64_t channel) { return logit * unit * lean(channel); });

@@ -62,8 +62,9 @@ void Trial::compare(const Results& got, const Results& wanted, const Results& bo
     const double allowed = slack * (bound.*member)[index];
     if (close_enough((got.*member)[index], (wanted.*member)[index], allowed)) return;
     if (implementation.isolation && (got.*member)[index] == stale_poison) {
-      fail(fmt::format("{} is {}, which marks memory that holds no data, but {} gives {:.7g}",
-                       name(), stale_poison, source, (wanted.*member)[index]));
+      fail(fmt::format(
+          "{} is {}, but {} gives {:.7g}; it was never written, or was taken from unused slots",
+          name(), stale_poison, source, (wanted.*member)[index]));
     }
     fail(fmt::format("{} is {:.7g}, but {} gives {:.7g}, and rounding explains at most {:.2g}",
                      name(), (got.*member)[index], source, (wanted.*member)[index], allowed));

@@ -115,7 +115,10 @@ std::vector<std::string_view> matching_mistakes(const Implementation& implementa
   std::vector<Suspect> suspects;
   for (const KnownMistake& known : known_mistakes()) {
     Implementation kernel = imitation(known.mistake);
-    if (check_case(kernel, failure.test, space.layouts).violated()) {
+    // Under NaN, all mistakes that read unused memory look alike.
+    const Outcome theirs = check_case(kernel, failure.test, space.layouts);
+    if (theirs.violated() && (failure.outcome.property != Property::nan_poison ||
+                              theirs.property == Property::nan_poison)) {
       suspects.push_back({known.description, std::move(kernel)});
     }
   }
@@ -146,6 +149,22 @@ std::vector<std::string_view> matching_mistakes(const Implementation& implementa
     if (suspect.reproduced) descriptions.push_back(suspect.description);
   }
   return descriptions;
+}
+
+std::optional<Precision> excusing_precision(const Implementation& implementation,
+                                            const Space& space, const Counterexample& failure) {
+  // With extreme logits, coarse arithmetic excuses nearly anything.
+  if (failure.outcome.property != Property::paged_equals_dense || !failure.earlier.empty() ||
+      failure.test.precision != Precision::f32 || failure.test.pattern == Pattern::extreme)
+    return std::nullopt;
+  for (const Precision precision : {Precision::f16, Precision::bf16}) {
+    const auto holds = [&](Case test) {
+      test.precision = precision;
+      return check_case(implementation, test, space.layouts).kind == Outcome::Kind::held;
+    };
+    if (holds(failure.test) && holds(failure.unshrunk)) return precision;
+  }
+  return std::nullopt;
 }
 
 }  // namespace kvcontract

@@ -14,4 +14,8 @@ namespace kvcontract {
 std::vector<std::string_view> matching_mistakes(const Implementation& implementation,
                                                 const Space& space, const Counterexample& failure);
 
+// The least coarse arithmetic that would account for the failure, if it were declared.
+std::optional<Precision> excusing_precision(const Implementation& implementation,
+                                            const Space& space, const Counterexample& failure);
+
 }  // namespace kvcontract

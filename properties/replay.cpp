@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "core/error.h"
 #include "core/text.h"
 #include "properties/cache_model.h"
@@ -74,8 +76,11 @@ Case parse_replay(std::string_view text, const Origin& origin) {
                                          replay_version));
   }
   Case test;
+  std::set<std::string_view> names;
   for (const std::string_view item : std::span(items).subspan(1)) {
     const std::size_t equals = item.find('=');
+    if (!names.insert(item.substr(0, equals)).second)
+      throw InputError(origin, fmt::format("`{}` is given twice", item.substr(0, equals)));
     if (equals == std::string_view::npos ||
         !assign(test, item.substr(0, equals), item.substr(equals + 1))) {
       throw InputError(origin, fmt::format("a case cannot have `{}`", item.substr(0, 80)));
@@ -90,7 +95,7 @@ Case parse_replay(std::string_view text, const Origin& origin) {
 std::vector<Case> parse_replay_file(std::string_view text, const std::string& path) {
   std::vector<Case> cases;
   std::int64_t number = 0;
-  for (const std::string_view line : split(text, '\n')) {
+  for (const std::string_view line : split(without_byte_order_mark(text), '\n')) {
     ++number;
     if (trimmed_front(line).empty() || line == "\r" || line.starts_with('#')) continue;
     const TextSpan span{std::make_shared<const std::string>(line), number, 0, line.size()};

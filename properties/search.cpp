@@ -1,7 +1,6 @@
 #include "properties/search.h"
 
 #include <fmt/core.h>
-#include <rapidcheck/Random.h>
 #include <rapidcheck/seq/Create.h>
 #include <rapidcheck/shrinkable/Create.h>
 #include <rapidcheck/shrinkable/Operations.h>
@@ -12,29 +11,20 @@
 #include <cmath>
 #include <deque>
 #include <future>
-#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
 
 #include "kernels/isolation.h"
+#include "properties/rapidcheck_choices.h"
 #include "properties/replay.h"
+#include "properties/shape_groups.h"
 #include "properties/shrink.h"
 #include "properties/stopwatch.h"
 #include "properties/triage.h"
 
 namespace kvcontract {
 namespace {
-
-class RapidCheckChoices final : public Choices {
- public:
-  RapidCheckChoices(std::uint64_t seed, std::uint64_t number)
-      : random_(rc::Random::Key{seed, number, 0, 0}) {}
-  std::uint64_t below(std::uint64_t count) override { return random_.next() % count; }
-
- private:
-  rc::Random random_;
-};
 
 bool is_direct(const Topic& topic) {
   return topic.property == Property::paged_equals_dense ||
@@ -69,7 +59,7 @@ class Search {
   }
 
   void work(const Implementation& implementation) {
-    Job job{implementation};
+    Job job{implementation, {}, {space_, effort_.seed}};
     const std::int64_t stride = implementation.isolation ? group_size : 1;
     if (implementation.isolation) implementation.isolation->restart();
     try {
@@ -93,59 +83,60 @@ class Search {
   const std::vector<Case>& history_of_failure() const { return history_of_failure_; }
 
  private:
-  // Every 16th case is large, every 32nd twice as large, and so on. Each size then gets the same
-  // share of the time, and a longer run reaches longer contexts.
   static constexpr std::int64_t large_period = 16;
-  static constexpr int most_doublings = 12;
-  // A user's kernel may compile for each shape, so this many cases have the same one.
-  static constexpr std::int64_t group_size = 8;
-  static constexpr std::int64_t large_group_size = 2;
-  static constexpr std::size_t most_history = 8192;
+  static constexpr std::int64_t group_size = 8;  // of small cases with one shape
 
   struct Job {
     const Implementation& implementation;
     std::deque<Case> history;
-    // The latest group and its shape, for large cases or others, on each kind of layer.
-    std::map<std::pair<bool, std::size_t>, std::pair<std::int64_t, std::optional<Case>>> shapes;
+    ShapeGroups shapes;
   };
 
-  const Case* shape_for(Job& job, const Topic& topic, std::int64_t number, bool large) const {
-    const std::int64_t group = 1 + number / (large ? large_period * large_group_size : group_size);
-    auto& [latest_group, shape] = job.shapes[{large, topic.layer_kind}];
-    if (std::exchange(latest_group, group) != group) {
-      RapidCheckChoices choices(effort_.seed, -2 * group - (large ? 1 : 0));
-      Topic plain = topic;
-      plain.property =
-          is_attention(topic.operation) ? Property::paged_equals_dense : Property::matches_model;
-      shape = draw_case(space_, plain, choices, large ? 1 : 0).test;
-    }
-    return shape ? &*shape : nullptr;
+  // Every 16th case is large, every 32nd twice as large, and so on. Each size then gets the same
+  // share of the time, and a longer run reaches longer contexts. One early climb through the sizes
+  // lets a slow kernel meet them too.
+  static int doublings_of(std::int64_t number) {
+    constexpr int most_doublings = 12;
+    if ((number + 1) % large_period != 0) return 0;
+    const auto nth = static_cast<std::uint64_t>((number + 1) / large_period);
+    if (nth > 8 && nth < 16) return static_cast<int>(nth - 8);
+    return std::min(std::countr_zero(nth) + 1, most_doublings);
   }
 
-  // The first call may take long, so a hang in it is slow to tell. This one is unlikely to hang.
-  Case gentlest(Case test) const {
-    const Case drawn = test;
-    const std::int64_t seq_len = std::min<std::int64_t>(drawn.sequences[0].seq_len, 3);
-    test.sequences = {
-        {seq_len, std::min(drawn.sequences[0].query_len, std::max<std::int64_t>(seq_len, 1))}};
-    return keeps_to(space_, test) && why_unrunnable(test, space_.layouts).empty() ? test : drawn;
+  Outcome check_in(Job& job, const Case& test) const {
+    constexpr std::size_t most_history = 8192;
+    if (job.implementation.isolation) job.history.push_back(test);
+    if (job.history.size() > most_history) job.history.pop_front();
+    return check_case(job.implementation, test, space_.layouts);
   }
 
   void run(Job& job, std::int64_t number) {
     RapidCheckChoices choices(effort_.seed, number);
     const bool isolated = job.implementation.isolation != nullptr;
-    const bool large = (number + 1) % large_period == 0;
-    const int doublings =
-        large ? std::countr_zero<std::uint64_t>((number + 1) / large_period) + 1 : 0;
-    Coverage& coverage = large ? *choices.among(large_turns_)
-                               : *turns_[(number - number / large_period) % turns_.size()];
-    std::optional<Case> test =
-        draw_case(space_, coverage.topic, choices, std::min(doublings, most_doublings),
-                  isolated ? shape_for(job, coverage.topic, number, large) : nullptr)
-            .test;
+    const int doublings = doublings_of(number);
+    Coverage& coverage = doublings > 0 ? *choices.among(large_turns_)
+                                       : *turns_[(number - number / large_period) % turns_.size()];
+    const ShapeGroups::Group group{coverage.topic, doublings > 0,
+                                   number / (doublings > 0 ? 2 * large_period : group_size)};
+    std::optional<Case> test;
+    Outcome outcome;
+    const auto is_declined = [&](const Case* shape) {
+      const std::optional<Case> drawn =
+          draw_case(space_, coverage.topic, choices, doublings, shape).test;
+      if (!drawn) return false;
+      test = isolated && number == 0 ? gentlest(space_, *drawn) : *drawn;
+      outcome = check_in(job, *test);
+      return outcome.kind == Outcome::Kind::declined;
+    };
+    // One group in four stays declined, so that the report shows what the kernel does not take.
+    if (is_declined(isolated ? job.shapes.of(group) : nullptr) && isolated &&
+        (group.large || group.number % 4 != 0)) {
+      const auto probe = [&](const Case& small) { return check_in(job, small).kind; };
+      for (const Case& shape : job.shapes.stand_ins(group, probe)) {
+        if (!is_declined(&shape)) break;
+      }
+    }
     if (!test) return;
-    if (isolated && number == 0) test = gentlest(*test);
-    Outcome outcome = check_case(job.implementation, *test, space_.layouts);
 
     const std::scoped_lock lock(mutex_);
     result_.count(coverage, *test, outcome);
@@ -154,10 +145,8 @@ class Search {
     if (outcome.violated() && number < end_) {
       end_ = number;
       result_.failure = {*test, std::move(outcome), *test};
-      history_of_failure_.assign(job.history.begin(), job.history.end());
+      history_of_failure_.assign(job.history.begin(), job.history.end() - (isolated ? 1 : 0));
     }
-    if (isolated) job.history.push_back(std::move(*test));
-    if (job.history.size() > most_history) job.history.pop_front();
     result_.seconds = stopwatch_.seconds();
     if (effort_.progress) effort_.progress(result_);
   }

@@ -41,7 +41,7 @@ class Triage {
     failure_ = found;
     if ((shrank && settles(false)) || follows_from(history)) return;
 
-    const Tally rare = repeat(most_runs, seconds_ / 2);
+    const Tally rare = repeat(most_runs, phase_seconds() / 2);
     if (rare.wrong > 0) return shrink_race(rare);
     failure_.test.repeats = most_runs;
     failure_.outcome = {Outcome::Kind::violated, Property::repeatable,
@@ -55,6 +55,9 @@ class Triage {
     std::int64_t runs = 0;
     std::int64_t wrong = 0;
   };
+
+  // The phases share the time, but a late one still gets a little.
+  double phase_seconds() const { return std::max(seconds_ - since_start_.seconds(), seconds_ / 8); }
 
   Outcome outcome_of(const Case& test) const {
     return check_case(implementation_, test, space_.layouts);
@@ -128,7 +131,7 @@ class Triage {
     failure_.test.repeats = most_runs;
     failure_.outcome.property = Property::repeatable;
     if (!races(failure_.test, 8 * runs)) return;
-    shrink_while(failure_.test, space_, seconds_, [&](const Case& test) {
+    shrink_while(failure_.test, space_, phase_seconds(), [&](const Case& test) {
       Case twice = test;
       twice.repeats = runs;
       return outcome_of(twice).violated() && races(test, runs);
@@ -144,10 +147,11 @@ class Triage {
     } while (!reproduces({history.end() - count, history.end()}, failure_.test));
 
     const Stopwatch stopwatch;
+    const double seconds = phase_seconds();
     for (std::int64_t chunk = count; chunk > 1;) {
       chunk = (chunk + 1) / 2;
       for (std::int64_t first = 0;
-           first < std::ssize(failure_.earlier) && stopwatch.seconds() < seconds_;) {
+           first < std::ssize(failure_.earlier) && stopwatch.seconds() < seconds;) {
         std::vector<Case> fewer = failure_.earlier;
         fewer.erase(fewer.begin() + first,
                     fewer.begin() + std::min(first + chunk, std::ssize(fewer)));
@@ -165,7 +169,7 @@ class Triage {
 
   void shrink_with_restarts() {
     const Stopwatch stopwatch;
-    const auto left = [&] { return seconds_ - stopwatch.seconds(); };
+    const auto left = [&, seconds = phase_seconds()] { return seconds - stopwatch.seconds(); };
     for (bool shrank = true; shrank;) {
       const Counterexample before = failure_;
       shrink_while(failure_.test, space_, left() / 2, [&](const Case& test) {
@@ -190,6 +194,7 @@ class Triage {
   Isolation& isolation_;
   const Space& space_;
   const double seconds_;
+  const Stopwatch since_start_;
 };
 
 }  // namespace

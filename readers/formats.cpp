@@ -80,7 +80,7 @@ std::string_view failed_download(std::string_view text) {
 
 bool has_known_extension(const std::string& path) {
   return is_one_of(lower_case_extension(path),
-                   {".gguf", ".irpa", ".json", ".mlir", ".onnx", ".safetensors"});
+                   {".gguf", ".irpa", ".json", ".mlir", ".onnx", ".safetensors", ".yaml", ".yml"});
 }
 
 Document read_document(const Input& input) {
@@ -91,12 +91,10 @@ Document read_document(const Input& input) {
   if (head.starts_with("GGUF")) return read_gguf(input);
   if (head.starts_with("IRPA")) return read_irpa(input);
   if (looks_like_safetensors(head, extension)) return read_safetensors(input);
-  if ((expected || is_yaml) && is_utf16(head)) return read_document(utf16_to_utf8(input));
+  if (expected && is_utf16(head)) return read_document(utf16_to_utf8(input));
   refuse_opaque_model(input, head, extension);
 
-  std::string_view text = head;
-  if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
-  text = trimmed_front(text);
+  const std::string_view text = trimmed_front(without_byte_order_mark(head));
   if (is_yaml) return read_yaml(input);
   // Comments and aliases may fill the whole head.
   const bool has_mlir_preamble = extension == ".mlir" && text.find_first_of("/#!") == 0;
@@ -115,9 +113,9 @@ Document read_document(const Input& input) {
     }
   }
   if (!expected) {
-    throw ForeignFile(input.name(),
-                      cause.empty() ? "not GGUF, safetensors, IRPA, MLIR, ONNX or JSON" : cause,
-                      false);
+    throw ForeignFile(
+        input.name(),
+        cause.empty() ? "not GGUF, safetensors, IRPA, MLIR, ONNX, JSON or YAML" : cause, false);
   }
   if (cause.empty()) {
     cause = fmt::format("this is not a {} file: it starts with \"{}\"", extension,

@@ -83,10 +83,14 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
                : Double(static_cast<double>(value));
   }
   bool String(const char* text, rapidjson::SizeType length, bool /*copy*/) {
-    return scalar(keeping() ? Value(std::string(text, length)) : Value());
+    const std::string_view start = std::string_view(text, length).substr(0, limits::name_bytes);
+    return scalar(keeping() ? Value(std::string(start)) : Value());
   }
   bool Key(const char* text, rapidjson::SizeType length, bool /*copy*/) {
-    if (keeping()) open_.back().key.assign(text, length);
+    if (keeping()) {
+      if (length > limits::name_bytes) refuse_past("a key's bytes", limits::name_bytes);
+      open_.back().key.assign(text, length);
+    }
     token_end_ = stream_.Tell();
     return true;
   }
@@ -132,12 +136,12 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   }
 
   void count_value(bool kept) {
-    if (++value_count_ > limits::json_values) refuse_values(limits::json_values);
-    if (kept && ++kept_count_ > limits::values) refuse_values(limits::values);
+    if (++value_count_ > limits::json_values) refuse_past("values", limits::json_values);
+    if (kept && ++kept_count_ > limits::values) refuse_past("values", limits::values);
   }
 
-  [[noreturn]] void refuse_values(std::uint64_t limit) {
-    const std::string cause = fmt::format("values pass the limit of {}", limit);
+  [[noreturn]] void refuse_past(std::string_view things, std::uint64_t limit) {
+    const std::string cause = fmt::format("{} pass the limit of {}", things, limit);
     if (options_.byte_offset) throw InputError(token_origin(), cause);
     throw ForeignFile(token_origin().file, cause, false);  // a log or a data set
   }
@@ -261,6 +265,10 @@ Value parse_json(const std::string& text, const std::string& file, const JsonOpt
     throw InputError(places.origin(result.Offset(), result.Offset() + 1, ""),
                      syntax_cause(result, text));
   }
+  // RapidJSON takes a zero byte for the end.
+  if (const std::size_t rest = text.find_first_not_of('\0', stream.Tell());
+      rest != std::string::npos)
+    throw InputError(places.origin(rest, rest + 1, ""), "not valid JSON: more follows its end");
   return builder.root();
 }
 
@@ -273,7 +281,7 @@ Document read_json(const Input& input) {
         false);
   }
   std::string text = input.read_up_to(0, input.size());
-  if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
+  text.erase(0, text.size() - without_byte_order_mark(text).size());
   ShardIndex index;
   const Value keys = parse_json(
       text, input.name(),

@@ -67,6 +67,10 @@ TEST(Json, NamesTheUsualSlips) {
             "c.json:1:1: this is not JSON: it starts with \"Entry not found\"");
 }
 
+TEST(Json, DoesNotEndAtAZeroByte) {
+  EXPECT_THAT(refusal("c.json", std::string("{}\0{}", 5)), HasSubstr("more follows its end"));
+}
+
 TEST(Json, EveryCutIsRefused) {
   for (std::size_t size = 1; size < small_json.size(); ++size) {
     EXPECT_THAT(refusal("c.json", small_json.substr(0, size)), StartsWith("c.json:"));

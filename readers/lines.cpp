@@ -28,9 +28,7 @@ bool Lines::next() {
       line_.erase(limits::mebibyte, line_.size() - limits::mebibyte - kept_tail_bytes);
     }
   }
-  if (++number_ == 1 && line_.starts_with(utf8_byte_order_mark)) {
-    line_.erase(0, utf8_byte_order_mark.size());
-  }
+  if (++number_ == 1) line_.erase(0, line_.size() - without_byte_order_mark(line_).size());
   if (line_.ends_with('\r')) line_.pop_back();
   return true;
 }

@@ -68,7 +68,9 @@ class PathReader {
         skip(entry, "hidden");
       } else if (fs::is_directory(status)) {
         skip(entry, "a folder; only one level is read");
-      } else if (fs::is_other(status)) {
+      } else if (fs::equivalent(entry, "/dev/stdout", error)) {
+        skip(entry, "this run's own output");
+      } else if (fs::is_other(status) && !has_known_extension(entry)) {
         skip(entry, "not a regular file");
       } else if (!has_known_extension(entry) && ::access(entry.c_str(), R_OK) != 0) {
         skip(entry, "cannot be opened");

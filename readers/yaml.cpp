@@ -17,13 +17,33 @@ namespace {
 constexpr std::uint64_t most_yaml_bytes = limits::mebibyte / 4;
 constexpr std::uint64_t most_yaml_values = 1 << 16;
 
-// Runtimes read their settings with PyYAML, whose YAML 1.1 has these booleans too.
+// Runtimes read their settings with PyYAML, whose YAML 1.1 has more spellings.
 Value plain_scalar(std::string_view word) {
   constexpr std::string_view true_words[] = {"yes", "Yes", "YES", "on", "On", "ON"};
   constexpr std::string_view false_words[] = {"no", "No", "NO", "off", "Off", "OFF"};
   if (std::ranges::count(true_words, word) > 0) return true;
   if (std::ranges::count(false_words, word) > 0) return false;
-  return typed_word(word);
+  if (word.find_first_of("+123456789") != 0) return typed_word(word);
+  std::string digits(word.substr(word.starts_with('+') ? 1 : 0));
+  std::erase(digits, '_');
+  const auto integer = parse_integer(digits);
+  return integer ? Value(*integer) : typed_word(word);
+}
+
+// YAML::LoadAll never ends on some malformed texts, such as one with a stray comma.
+bool has_second_document(std::string_view text) {
+  bool has_content = false;
+  bool has_ended = false;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view rest = trimmed_front(line);
+    if (line.starts_with("---")) {
+      has_ended = has_content;
+    } else if (!rest.empty() && rest.find_first_of("#%") != 0) {
+      if (has_ended) return true;
+      has_content = true;
+    }
+  }
+  return false;
 }
 
 class YamlConverter {
@@ -96,11 +116,12 @@ Document read_yaml(const Input& input) {
                       fmt::format("YAML of more than {} bytes is not read", most_yaml_bytes),
                       false);
   }
-  std::string text = input.read_up_to(0, input.size());
-  if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
+  const std::string text(without_byte_order_mark(input.read_up_to(0, input.size())));
   YamlConverter converter(text, input.name());
   try {
     const Value keys = converter.convert(YAML::Load(text), "", 0);
+    if (has_second_document(text))
+      throw ForeignFile(input.name(), "it holds several YAML documents", true);
     if (keys.is(Value::Type::map)) return {.path = input.name(), .format = "yaml", .keys = keys};
   } catch (const YAML::Exception& error) {
     throw ForeignFile(input.name(),

@@ -43,6 +43,8 @@ TEST(Yaml, RefusesWhatIsAmbiguousOrEndless) {
   EXPECT_THROW(yaml_keys("tp: 2\ntp: 4\n"), InputError);
   EXPECT_THROW(yaml_keys("a: &a [*a]\n"), InputError);
   EXPECT_THROW(yaml_keys("a: [1\n"), ForeignFile);
+  EXPECT_THROW(yaml_keys("tp: 2\n---\ntp: 4\n"), ForeignFile);
+  EXPECT_EQ(yaml_keys("# one\n---\ntp: +32_768\n---\n")["tp"], Value(32768));
   EXPECT_THROW(yaml_keys("- 1\n"), ForeignFile);
 }
 

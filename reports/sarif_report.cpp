@@ -16,9 +16,13 @@ constexpr const char* sarif_schema =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 constexpr const char* root_id = "%SRCROOT%";
 
+constexpr const char* hub_scheme = "hf://";
+
+bool is_remote(const std::filesystem::path& path) { return path.native().starts_with(hub_scheme); }
+
 std::string uri_of(const std::filesystem::path& path) {
-  std::string uri = path.is_absolute() ? "file://" : "";
-  for (const char c : path.native()) {
+  std::string uri = is_remote(path) ? hub_scheme : path.is_absolute() ? "file://" : "";
+  for (const char c : path.native().substr(is_remote(path) ? uri.size() : 0)) {
     const auto byte = static_cast<unsigned char>(c);
     const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
                           std::string_view("/-._~").find(c) != std::string_view::npos;
@@ -60,9 +64,8 @@ Value descriptor_of(const RuleEntry& rule) {
   std::vector<std::string> help = meanings;
   if (!rule.example.empty()) help.push_back("Example: " + rule.example);
   if (!rule.fix.empty()) help.push_back("Fix: " + rule.fix);
-  Value::Map descriptor{{"id", rule.id},
-                        {"fullDescription", sarif_message(meanings)},
-                        {"help", sarif_message(help)}};
+  Value::Map descriptor{
+      {"id", rule.id}, {"fullDescription", sarif_message(meanings)}, {"help", sarif_message(help)}};
   // Viewers show this as a title, where another runtime's meaning would mislead.
   if (meanings.size() == 1) descriptor["shortDescription"] = sarif_message(meanings);
   return descriptor;
@@ -147,7 +150,7 @@ class SarifRun {
   Value::Map location(const Origin& origin) const {
     const std::filesystem::path path = source_path(origin.file, options_);
     Value::Map artifact{{"uri", uri_of(path)}};
-    if (path.is_relative()) artifact["uriBaseId"] = root_id;
+    if (path.is_relative() && !is_remote(path)) artifact["uriBaseId"] = root_id;
     Value::Map physical{{"artifactLocation", artifact}};
     if (origin.span) {
       physical["region"] = Value::Map{{"startLine", origin.span->line},

@@ -70,7 +70,7 @@ def test_a_sound_class_passes_and_the_report_counts_its_steps(source, unused):
 @pytest.mark.parametrize(
     ("source", "old", "new", "steps", "words"),
     [
-        (PAGED, "self.users[table[-1]] > 1", "False", 5, "but dense attention gives"),
+        (PAGED, "self.users[table[-1]] > 1", "False", 5, "at step 5, the"),
         (PAGED, "self.users[self.tables.pop(sequence)] -= 1", "pass", 6, "MemoryError"),
         (CONTIGUOUS, "axis=1", "axis=2", 3, "but should be"),
         (CONTIGUOUS, "self.length -= tokens", "pass", 3, "shape"),

@@ -262,6 +262,19 @@ def test_declines_are_counted():
     assert "not today" in every.text
 
 
+def test_a_kernel_that_takes_few_shapes_still_meets_long_contexts():
+    picky = "if (call->key_length != 64 || call->block_size != 16) return KVCONTRACT_DECLINED;"
+    run = fuzz(native(picky + "\nif (seq_len > 512) return 3;"))
+    assert run.finding["case"]["seq_lens"] == [513], run.text
+    assert run.report["fuzz"]["declined"] > 0
+
+
+def test_coarse_arithmetic_is_told_how_to_declare_itself():
+    kernel = python("return case.out.astype(np.float16)")
+    assert "--precision f16" in fuzz(kernel, "--set cache_dtype=f32").finding["fix"]
+    assert fuzz(kernel, "--set cache_dtype=f32 --precision f16 --cases 40").exit == 0
+
+
 def test_an_invalid_call_must_be_refused():
     run = fuzz("sibling.py:decode", "--with invalid")
     assert run.finding["rule"] == "refuses-invalid"
