@@ -34,7 +34,10 @@ def measure_workers() -> None:
         for label, speed in (
             ("the reference, no worker", baseline),
             ("C in a worker", cases_per_second(f"{library}:decode", 10_000)),
-            ("NumPy in a worker", cases_per_second("examples/kernels/numpy_kernels.py:decode", 3000)),
+            (
+                "NumPy in a worker",
+                cases_per_second("examples/kernels/numpy_kernels.py:decode", 3000),
+            ),
         ):
             print(f"{label:<28} {speed:>6.0f} small cases/s, {speed / baseline:.2f} of the first")
 

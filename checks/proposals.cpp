@@ -87,7 +87,7 @@ class Proposer {
       std::erase_if(points, [&](std::int64_t point) {
         return point < 1 || (shared != nullptr && point > shared->most);
       });
-      const auto add_nearest = [&](auto point, auto end) {
+      const auto add_nearest = [&](auto point, const auto& end) {
         for (int trials = 0; point != end && trials < most_full_trials; ++point) {
           if (!passes_rule(name, *point)) continue;
           ++trials;

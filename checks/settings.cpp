@@ -103,7 +103,8 @@ Observation parse_observation(const std::string& text, const Contract& runtime) 
       continue;
     }
     // The rest is the dtype, which may have an x of its own.
-    observation.dtype = canonical_dtype(std::string_view(part.data(), sizes.data() + sizes.size()));
+    observation.dtype =
+        canonical_dtype(std::string_view(part.begin(), std::string_view(sizes).end()));
     if (observation.shape.empty() || !is_dtype_of(runtime, observation.dtype)) {
       throw InputError(
           observation.origin,

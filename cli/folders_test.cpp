@@ -23,7 +23,7 @@ TEST(Folders, HoldSeveralDeployments) {
 
 TEST(Folders, KeepTheirOwnWeights) {
   const Workplace here;
-  for (const auto& [folder, kv_heads] : {std::pair<std::string, int>("a", 4), {"b", 20}}) {
+  for (const auto& [folder, kv_heads] : {std::pair<std::string, std::int64_t>("a", 4), {"b", 20}}) {
     here.write(folder + "/config.json",
                R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 240,
                    "num_attention_heads": 20, "num_key_value_heads": )" +

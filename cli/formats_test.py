@@ -46,7 +46,11 @@ def sarif_run(report):
 
 
 def junit_cases(report):
-    return [case for suite in junitparser.JUnitXml.fromstring(report["junit"].encode()) for case in suite]
+    return [
+        case
+        for suite in junitparser.JUnitXml.fromstring(report["junit"].encode())
+        for case in suite
+    ]
 
 
 def annotations(text):
@@ -305,7 +309,12 @@ class TestOutputFiles:
 
     @pytest.mark.parametrize(
         ("target", "cause"),
-        [("/dev/full", b"No space"), ("a.md", b"symbolic links"), ("fleet", b"directory"), ("pipe", b"No such device")],
+        [
+            ("/dev/full", b"No space"),
+            ("a.md", b"symbolic links"),
+            ("fleet", b"directory"),
+            ("pipe", b"No such device"),
+        ],
     )
     def test_what_cannot_be_written_is_exit_two(self, here, target, cause):
         os.mkfifo(here / "pipe")
@@ -316,7 +325,13 @@ class TestOutputFiles:
 
     @pytest.mark.parametrize(
         "command",
-        ["check fleet/0.json", "check fleet", "check", "check fleet --oops", "explain fleet/0.json"],
+        [
+            "check fleet/0.json",
+            "check fleet",
+            "check",
+            "check fleet --oops",
+            "explain fleet/0.json",
+        ],
     )
     def test_an_input_is_never_replaced(self, here, command):
         before = (here / "fleet/0.json").read_bytes()

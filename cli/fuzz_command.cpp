@@ -63,7 +63,8 @@ void keep_failure(const Arguments& arguments, const std::vector<std::string>& ca
 
 std::vector<Report> fuzzed(const Arguments& arguments, const Console& console) {
   const FuzzHost host{
-      .show_progress = [&](const std::string& line) { console.err << line << std::endl; },
+      .show_progress = [&](const std::string& line) { console.err << line << '\n'
+                                                                  << std::flush; },
       .keep_failure = [&](const std::vector<std::string>& cases,
                           Finding& finding) { keep_failure(arguments, cases, finding); }};
   try {

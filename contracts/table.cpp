@@ -23,7 +23,7 @@ void refuse_at(const Value& value, const std::string& cause) {
 }
 
 const Value& require_type(const Value& value, Value::Type type) {
-  if (value.is(type)) return value;
+  if (value.is(type)) return value;  // NOLINT(bugprone-return-const-ref-from-parameter)
   refuse_at(value, fmt::format("`{}` is {}, but must be {}",
                                value.origin() != nullptr ? value.origin()->key : "this",
                                describe(value.type()), describe(type)));

@@ -1,5 +1,6 @@
 #include "diagnosis/log_scan.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <set>
@@ -197,7 +198,8 @@ TEST(LogScan, AnErrorIsFoundWholeWhereverALongLogIsCut) {
   while (start.size() < (1 << 20) - 100) start += line;
   const auto lines = static_cast<std::int64_t>(start.size() / line.size());
   for (std::size_t padding = 0; padding < 120; padding += 15) {
-    const LogScan scan = scanned(start + std::string(padding, '.') + '\n' + error + line);
+    const LogScan scan =
+        scanned(fmt::format("{}{}\n{}{}", start, std::string(padding, '.'), error, line));
     ASSERT_EQ(scan.errors.size(), 1U) << padding;
     EXPECT_EQ(scan.errors[0].right, Sizes{47});
     EXPECT_EQ(scan.errors[0].origin.span->line, lines + 2);

@@ -13,7 +13,7 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
 }
 
 // Terminals wrap lines and pastes lose spaces, so a plain space stands for any white space or none.
-std::string with_loose_spaces(std::string text) {
+std::string with_loose_spaces(const std::string& text) {
   static const RE2 token(R"(^(?:\\.|\[(?:\\.|[^\]])*\]| [*+?]|.))");
   std::string loose;
   for (re2::StringPiece rest(text), part;

@@ -168,7 +168,7 @@ void plant_deployments(Planter& planter, const Heads& heads) {
                 {.constraint = {"attention_head_count_kv", "tensor_parallel"}});
   planter.plant("packing", {planter.with({{"cache_dtype", "i8"}})},
                 {fmt::format("shape '[77, 16, {}, {}]' is invalid for input of size {}", kv,
-                             channels, 77 * 16 * kv * (channels + 4))},
+                             channels, kv * 77 * 16 * (channels + 4))},
                 {.constraint = {"cache_dtype", "key_length"}});
   planter.plant("unsupported size", {planter.layer},
                 {fmt::format("Unsupported head size: {}", channels)},

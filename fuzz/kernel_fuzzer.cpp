@@ -64,10 +64,10 @@ bool is_wanted(const Case& test) {
 std::optional<Case> case_in(const std::uint8_t* data, std::size_t size) {
   try {
     const Case test = parse_replay({reinterpret_cast<const char*>(data), size}, {});
-    if (is_wanted(test)) return test;
-  } catch (const InputError&) {  // an empty corpus starts with inputs that are no cases
+    return is_wanted(test) ? std::optional(test) : std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;  // an empty corpus starts with inputs that are no cases
   }
-  return std::nullopt;
 }
 
 std::int64_t nudged(std::int64_t number, Choices& choices) {
@@ -117,7 +117,7 @@ std::optional<Case> mutated(const std::optional<Case>& parent, Choices& choices)
   std::set<Feature> allowed = target.space.features;
   allowed.merge(features_of(*donor));
   for (int attempt = 0; attempt < 16; ++attempt) {
-    const Case child = changed(*parent, *donor, choices);
+    Case child = changed(*parent, *donor, choices);
     if (child == *parent || !is_wanted(child)) continue;
     const std::set<Feature> used = features_of(child);
     if (std::includes(allowed.begin(), allowed.end(), used.begin(), used.end())) return child;

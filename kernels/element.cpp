@@ -8,7 +8,7 @@ namespace kvcontract {
 
 std::string_view name_of(Element element) {
   constexpr std::string_view names[] = {"f32",        "f16",    "bf16", "f8e4m3fn",
-                                        "f8e4m3fnuz", "f8e5m2", "i8", "bfloat8_b"};
+                                        "f8e4m3fnuz", "f8e5m2", "i8",   "bfloat8_b"};
   return names[static_cast<int>(element)];
 }
 

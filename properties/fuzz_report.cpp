@@ -25,6 +25,17 @@ void add_reach(const Reach& reach, FuzzSummary& summary) {
   }
 }
 
+Value failing_case(const Counterexample& failure) {
+  Value::Map map = describe(failure.test).map();
+  const std::optional<QueryPlace>& place = failure.outcome.wrong_query;
+  if (!place || !is_attention(failure.test.operation)) return map;
+  const Sequence& sequence = failure.test.sequences[place->sequence];
+  map["wrong_sequence"] = place->sequence;
+  if (sequence.seq_len > 0)
+    map["wrong_token"] = sequence.seq_len - sequence.query_len + place->query;
+  return map;
+}
+
 }  // namespace
 
 Finding finding_for(const Counterexample& failure, const std::vector<std::string_view>& mistakes) {
@@ -33,7 +44,7 @@ Finding finding_for(const Counterexample& failure, const std::vector<std::string
       .rule = std::string(name_of(property)),
       .message = fmt::format("{} {}", name_of(failure.test.operation), violation_of(property)),
       .notes = {failure.outcome.detail},
-      .failing_case = describe(failure.test)};
+      .failing_case = failing_case(failure)};
   for (std::size_t index = 0; index < failure.test.steps.size(); ++index) {
     finding.notes.insert(
         finding.notes.end() - 1,

@@ -16,11 +16,17 @@ bool close_enough(double got, double wanted, double bound) {
   return got == wanted || std::abs(got - wanted) <= bound;
 }
 
-std::string name_query(const Case& test, std::int64_t row) {
-  std::int64_t query = row / test.query_heads;
-  std::size_t sequence = 0;
-  while (query >= test.sequences[sequence].query_len) query -= test.sequences[sequence++].query_len;
-  return fmt::format("sequence {}, query {}, query head {}", sequence, query,
+// Results have a row for each query head of each query.
+QueryPlace place_of_row(const Case& test, std::int64_t row) {
+  QueryPlace place{.query = row / test.query_heads};
+  while (place.query >= test.sequences[place.sequence].query_len)
+    place.query -= test.sequences[place.sequence++].query_len;
+  return place;
+}
+
+std::string name_row(const Case& test, std::int64_t row) {
+  const QueryPlace place = place_of_row(test, row);
+  return fmt::format("sequence {}, query {}, query head {}", place.sequence, place.query,
                      row % test.query_heads);
 }
 
@@ -58,27 +64,28 @@ void Trial::expect_intact(const Arena& arena) const {
 
 void Trial::compare(const Results& got, const Results& wanted, const Results& bound, double slack,
                     std::string_view source) const {
-  const auto require = [&](auto member, std::int64_t index, auto name) {
+  const auto require = [&](auto member, std::int64_t index) {
+    const double value = (got.*member)[index];
+    const double right = (wanted.*member)[index];
     const double allowed = slack * (bound.*member)[index];
-    if (close_enough((got.*member)[index], (wanted.*member)[index], allowed)) return;
-    if (implementation.isolation && (got.*member)[index] == stale_poison) {
-      fail(fmt::format(
-          "{} is {}, but {} gives {:.7g}; it was never written, or was taken from unused slots",
-          name(), stale_poison, source, (wanted.*member)[index]));
-    }
-    fail(fmt::format("{} is {:.7g}, but {} gives {:.7g}, and rounding explains at most {:.2g}",
-                     name(), (got.*member)[index], source, (wanted.*member)[index], allowed));
+    if (close_enough(value, right, allowed)) return;
+
+    const bool is_output = member == &Results::output;
+    const std::int64_t row = is_output ? index / test.value_length : index;
+    const std::string detail =
+        fmt::format("the {} of {}{} is {:.7g}, but {} gives {:.7g}{}",
+                    is_output ? "output" : "log-sum-exp", name_row(test, row),
+                    is_output ? fmt::format(", channel {}", index % test.value_length) : "", value,
+                    source, right,
+                    implementation.isolation && value == stale_poison
+                        ? "; it was never written, or was taken from unused slots"
+                        : fmt::format(", and rounding explains at most {:.2g}", allowed));
+    throw TrialEnded{{Outcome::Kind::violated, test.property, detail, place_of_row(test, row)}};
   };
-  for (std::int64_t index = 0; index < std::ssize(got.output); ++index) {
-    require(&Results::output, index, [&] {
-      return fmt::format("the output of {}, channel {}",
-                         name_query(test, index / test.value_length), index % test.value_length);
-    });
-  }
-  for (std::int64_t row = 0; test.log_sum_exp && row < std::ssize(got.log_sum_exp); ++row) {
-    require(&Results::log_sum_exp, row,
-            [&] { return "the log-sum-exp of " + name_query(test, row); });
-  }
+  for (std::int64_t index = 0; index < std::ssize(got.output); ++index)
+    require(&Results::output, index);
+  for (std::int64_t row = 0; test.log_sum_exp && row < std::ssize(got.log_sum_exp); ++row)
+    require(&Results::log_sum_exp, row);
 }
 
 namespace {
@@ -117,7 +124,7 @@ std::string variation_of(const Implementation& implementation, const Case& test,
     const double allowed = 2 * bound.output[index] + 4 * roundoff_of(test) * std::abs(one);
     if (close_enough(one, other, allowed) || (std::isnan(one) && std::isnan(other))) continue;
     return fmt::format("the output of {}, channel {} was {:.7g} in one run and {:.7g} in the next",
-                       name_query(test, index / test.value_length), index % test.value_length, one,
+                       name_row(test, index / test.value_length), index % test.value_length, one,
                        other);
   }
   return {};

@@ -12,12 +12,18 @@
 
 namespace kvcontract {
 
+struct QueryPlace {
+  std::int64_t sequence = 0;
+  std::int64_t query = 0;  // among that sequence's
+};
+
 struct Outcome {
   enum class Kind { held, declined, violated };
   Kind kind = Kind::held;
   // The case's own, or one for which every case is watched.
   Property property = Property::paged_equals_dense;
   std::string detail;  // the first wrong element, or why the case was declined
+  std::optional<QueryPlace> wrong_query;
 
   bool violated() const { return kind == Kind::violated; }
 };

@@ -37,7 +37,7 @@ TEST(ReferenceProperties, HoldOnBlockFloats) {
 
 // An i8 cache with per-token scales is the same, but for one scale in each row.
 template <class Call>
-Kernel<Call> with_one_exponent(Kernel<Call> kernel) {
+Kernel<Call> with_one_exponent(const Kernel<Call>& kernel) {
   return [=](Call call) {
     call.cache.element = Element::i8;
     return kernel(call);
@@ -55,7 +55,8 @@ TEST(ReferenceProperties, FailWhereARowSharesOneExponent) {
     ASSERT_TRUE(result.failure);
     EXPECT_EQ(std::max(result.failure->test.key_length, result.failure->test.value_length), 17);
   }
-  EXPECT_TRUE(search({.append = with_one_exponent(reference.append)}, space, {.cases = 100}).failure);
+  EXPECT_TRUE(
+      search({.append = with_one_exponent(reference.append)}, space, {.cases = 100}).failure);
 }
 
 TEST(ReferenceProperties, AloneTakeBlockFloats) {

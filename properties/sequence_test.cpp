@@ -170,7 +170,8 @@ TEST(Sequences, FaultyManagersAreCaughtInFewSteps) {
       {Slip::roll_drops_newest, 4},    {Slip::length_outlives_free, 5}};
   for (const auto& [slip, steps] : shortest) {
     SCOPED_TRACE(static_cast<int>(slip));
-    for (std::uint64_t seed = 0; seed < 3; ++seed) expect_caught_in(steps + 1, toy_pages(slip), seed);
+    for (std::uint64_t seed = 0; seed < 3; ++seed)
+      expect_caught_in(steps + 1, toy_pages(slip), seed);
   }
 }
 
@@ -213,7 +214,9 @@ TEST(Sequences, StepsThatMakeNoSenseAreRefusedWithTheCause) {
       {"steps=append:all:1+roll:all:2", "not so many"},
       {"steps=append:all:1+resize:2", "only an empty batch grows"},
       {"num_blocks=2000000000,steps=read", "at most 1024"},
-      {"operation=copy,steps=read", "only a sequence"}};
+      {"operation=copy,steps=read", "given twice"}};
+  EXPECT_THROW(parse_replay("case-v1,operation=copy,property=matches-model,steps=read", {}),
+               InputError);
   for (const auto& [fields, cause] : refusals) {
     try {
       parse_replay(std::string("case-v1,operation=sequence,property=matches-model,") + fields, {});

@@ -40,7 +40,7 @@ class Steps {
          ++index) {
       add([&](Case& next) { next.sequences = {test_.sequences[index]}; });
       add([&](Case& next) {
-        next.sequences.erase(next.sequences.begin() + std::ptrdiff_t(index));
+        next.sequences.erase(next.sequences.begin() + static_cast<std::ptrdiff_t>(index));
       });
     }
   }

@@ -56,7 +56,9 @@ void drop_forks(const CacheSteps& steps, std::vector<CacheSteps>& simpler) {
   for (auto fork = steps.begin(); fork != steps.end(); ++fork) {
     if (fork->method != Method::fork) continue;
     const CacheSteps later = renamed({fork + 1, steps.end()}, [&](std::int64_t sequence) {
-      return sequence == fork->amount ? fork->sequence : sequence == fork->sequence ? fork->amount : sequence;
+      return sequence == fork->amount     ? fork->sequence
+             : sequence == fork->sequence ? fork->amount
+                                          : sequence;
     });
     CacheSteps& joined = simpler.emplace_back(steps.begin(), fork);
     joined.insert(joined.end(), later.begin(), later.end());

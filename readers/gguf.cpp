@@ -255,7 +255,7 @@ class GgufReader {
     std::int64_t alignment = 32;
     if (const Value& stated = keys["general"]["alignment"]; !stated.is_nothing()) {
       alignment = stated.is(Value::Type::integer) ? stated.integer() : 0;
-      if (alignment <= 0 || alignment > std::numeric_limits<std::uint32_t>::max()) {
+      if (alignment <= 0 || !std::in_range<std::uint32_t>(alignment)) {
         throw InputError(*stated.origin(), "`general.alignment` must be a positive 32-bit count");
       }
     }

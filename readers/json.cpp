@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cctype>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -188,7 +189,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
                             ? Value::unread_list(static_cast<std::int64_t>(done.member_count))
                         : done.is_map ? Value(std::move(done.map))
                                       : Value(std::move(done.list));
-    return add(placing() ? value.from(std::move(done.origin)) : value);
+    return add(placing() ? value.from(std::exchange(done.origin, {})) : value);
   }
 
   bool add(const Value& value) {

@@ -99,7 +99,8 @@ TEST_F(Paths, BrokenLinksBlockOnlyUnderTheNameOfAModelFile) {
 
 TEST_F(Paths, NeverWaitsOnAPipe) {
   ASSERT_EQ(::mkfifo(folder.path("c.json").c_str(), 0600), 0);
-  EXPECT_EQ(read(), "skipped c.json");
+  ASSERT_EQ(::mkfifo(folder.path("control").c_str(), 0600), 0);
+  EXPECT_EQ(read(), "blocking c.json; skipped control");
   EXPECT_THAT(read_paths({folder.path("c.json")}).unread.at(0).reason,
               HasSubstr("not a regular file"));
 }

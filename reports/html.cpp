@@ -34,10 +34,12 @@ void Html::remarks(const std::vector<Remark>& remarks) {
 void Html::table(const TextTable& table, const std::vector<std::string>& tones) {
   constexpr std::size_t most_unbroken_bytes = 28;
   const std::vector<std::size_t> columns = table.filled_columns();
-  const auto line = [&](const char* cell, const std::vector<std::string>& row, const std::string& tone) { element("tr", {{"class", tone}}, [&] {
+  const auto line = [&](const char* cell, const std::vector<std::string>& row,
+                        const std::string& tone) {
+    element("tr", {{"class", tone}}, [&] {
       for (const std::size_t column : columns) {
         const char* fit = row[column].size() > most_unbroken_bytes ? "long" : "";
- element(cell, {{"class", column + 1 == row.size() ? "aside" : fit}},
+        element(cell, {{"class", column + 1 == row.size() ? "aside" : fit}},
                 [&] { prose(row[column]); });
       }
     });
@@ -46,7 +48,8 @@ void Html::table(const TextTable& table, const std::vector<std::string>& tones) 
   div("scrolls", [&] {
     element("table", {}, [&] {
       line("th", table.columns, "");
- for (std::size_t row = 0; row < table.rows.size(); ++row) line("td", table.rows[row], tones.empty() ? "" : tones[row]);
+      for (std::size_t row = 0; row < table.rows.size(); ++row)
+        line("td", table.rows[row], tones.empty() ? "" : tones[row]);
     });
   });
   if (!table.footnote.empty()) element("p", {{"class", "aside"}}, table.footnote);

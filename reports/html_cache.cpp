@@ -26,9 +26,8 @@ void draw_level(Html& html, const Factor& factor, const Product& inner) {
     asides.push_back(counted(*inner.size(), "element") + " each");
   const bool is_cut = !factor.size || *factor.size > most_boxes;
   html.element("div", {{"class", "level"}, {"style", fmt::format("--boxes:{}", boxes)}}, [&] {
-    html.div("verb", [&] {
-      html.text(to_string(factor)).element("small", {}, join(asides, ", "));
-    });
+    html.div("verb",
+             [&] { html.text(to_string(factor)).element("small", {}, join(asides, ", ")); });
     html.div("opening", [&] {
       html.div(is_cut ? "boxes cut" : "boxes", [&] {
         for (std::int64_t box = 0; box < boxes; ++box) html.element("i", {});

@@ -45,9 +45,8 @@ Headline headline_of(const Outline& outline, const std::vector<Report>& reports)
     const auto fits = std::count_if(reports.begin(), reports.end(), [](const Report& report) {
       return report.verdict() == Verdict::pass;
     });
-    return {
-        "note", "runtimes",
-        std::to_string(fits) + " of " + std::to_string(reports.size()) + " fit"};
+    return {"note", "runtimes",
+            std::to_string(fits) + " of " + std::to_string(reports.size()) + " fit"};
   }
   const Summary& summary = reports.size() > 1 ? outline.total : outline.sections[0].summary;
   if (summary.verdict) {
@@ -92,8 +91,8 @@ class Page : public Html {
   void deployments() {
     if (outline_.is_matrix) {
       std::vector<std::string> verdicts;
- for (const Report& report : reports_) verdicts.emplace_back(to_string(report.verdict()));
- div("card matrix", [&] { table(matrix_table(reports_), verdicts); });
+      for (const Report& report : reports_) verdicts.emplace_back(to_string(report.verdict()));
+      div("card matrix", [&] { table(matrix_table(reports_), verdicts); });
       draw_layers(*this, *reports_[0].model);
     } else {
       tally();

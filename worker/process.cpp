@@ -227,7 +227,7 @@ std::string last_lines(std::string_view printed, std::size_t most_lines) {
     if (!words.empty()) lines.push_back(printable(words.substr(0, most_line_bytes)));
   }
   if (lines.size() > most_lines)
-    lines.erase(lines.begin(), lines.end() - std::ptrdiff_t(most_lines));
+    lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(most_lines));
   return join(lines, " | ");
 }
 

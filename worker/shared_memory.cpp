@@ -10,17 +10,10 @@
 #include "core/checked.h"
 
 namespace kvcontract {
-namespace {
-
-constexpr std::int64_t kept_bytes = 8 << 20;
-
-}  // namespace
 
 SharedMemory::SharedMemory()
     : file_(or_throw(memfd_create("kvcontract", MFD_CLOEXEC), "memfd_create")),
-      file_bytes_(0),
-      kept_(map({0, kept_bytes})),
-      kept_bytes_free_(kept_bytes) {}
+      kept_(map({0, kept_bytes})) {}
 
 // Grows the file to the region's end.
 std::shared_ptr<std::byte[]> SharedMemory::map(Region region) {

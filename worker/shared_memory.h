@@ -33,10 +33,12 @@ class SharedMemory {
   std::shared_ptr<std::byte[]> map(Region region);
   void release();
 
+  static constexpr std::int64_t kept_bytes = 8 << 20;
+
   Descriptor file_;
-  std::int64_t file_bytes_;
+  std::int64_t file_bytes_ = 0;
   std::shared_ptr<std::byte[]> kept_;  // the start of the file, which stays mapped for small calls
-  std::int64_t kept_bytes_free_;
+  std::int64_t kept_bytes_free_ = kept_bytes;
   std::vector<Region> regions_;
   std::vector<const std::byte*> addresses_;  // of each region
   std::size_t live_count_ = 0;

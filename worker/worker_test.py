@@ -119,7 +119,8 @@ def test_a_dtype_that_follows_the_activations_is_a_plain_one():
     Path("kernel.py").write_text("""
 import sibling
 def decode(case):
-    case.key_cache, case.value_cache = (c.swapaxes(1, 2) for c in (case.key_cache, case.value_cache))
+    case.key_cache = case.key_cache.swapaxes(1, 2)
+    case.value_cache = case.value_cache.swapaxes(1, 2)
     sibling.decode(case)
 """)
     run = fuzz("kernel.py:decode", "--runtime vllm --cases 30")
@@ -366,7 +367,7 @@ int cuCtxSynchronize(void) { return getenv("DEVICE_FAULT") ? 700 : 0; }
 int cuGetErrorString(int error, const char** text) { *text = "illegal access"; return !error; }
 int cuMemAlloc_v2(void** data, size_t bytes) { return (*data = malloc(bytes)) ? 0 : 2; }
 int cuMemFree_v2(void* data) { free(data); return 0; }
-int cuMemsetD8_v2(void* data, unsigned char byte, size_t count) { return !memset(data, byte, count); }
+int cuMemsetD8_v2(void* data, unsigned char byte, size_t n) { return !memset(data, byte, n); }
 int cuMemcpyHtoD_v2(void* to, void* from, size_t bytes) { return !memcpy(to, from, bytes); }
 int cuMemcpyDtoH_v2(void* to, void* from, size_t bytes) { return !memcpy(to, from, bytes); }
 """
@@ -394,8 +395,8 @@ def decode(case):
     for name in ("query", "key_cache", "out"):
         array, tensor = getattr(case, name), getattr(moved, name)
         assert [stride * array.itemsize for stride in tensor.stride()] == list(array.strides)
-        torch.testing.assert_close(
-            tensor.float(), torch.from_numpy(case.to_float32(array)), rtol=0, atol=0, equal_nan=True)
+        same = torch.from_numpy(case.to_float32(array))
+        torch.testing.assert_close(tensor.float(), same, rtol=0, atol=0, equal_nan=True)
     output = torch.from_numpy(sibling.attention(case)[0]).to(moved.out.dtype)
     if case.batch_size % 2: return output
     moved.out.copy_(output)

@@ -1,6 +1,6 @@
 """sharktank's paged cache and attention (amdsharktank 3.9), in the shortfin contract's layout.
 
-kvcontract fuzz --runtime shortfin --kernel examples/adapters/sharktank_cache.py:decode \
+kvcontract fuzz --runtime shortfin --kernel examples/adapters/sharktank_cache.py:attend_torch \
   --set attention_head_count_kv=2 --set key_length=12 --set block_size=4 --set cache_dtype=f32
 
 IREE compiles the read of the pages anew for each of their shapes, so fix those.

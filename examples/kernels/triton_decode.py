@@ -1,8 +1,9 @@
 """Paged decode in Triton: a program for each sequence and query head, with an online softmax.
 
-TRITON_INTERPRET=1 kvcontract fuzz --kernel examples/kernels/triton_decode.py:decode --with window
+TRITON_INTERPRET=1 kvcontract fuzz --kernel examples/kernels/triton_decode.py:decode \
+  --with window --set attention_head_count=2,4 --set batch_size=1,2
 
-Without that variable it is compiled for the GPU.
+The interpreter is slow, so the sizes are small. Without that variable it is compiled for the GPU.
 """
 
 # A Triton kernel's arguments have no Python types.

@@ -44,7 +44,7 @@ def decode(case):
     group = case.query.shape[1] // case.key_cache.shape[2]
     out = np.zeros((*case.query.shape[:2], case.value_cache.shape[3]))
     for row, length in enumerate(case.seq_lens):
-        pages, slots = np.divmod(np.arange(length)[-(case.window or length):], case.key_cache.shape[1])
+        pages, slots = np.divmod(np.arange(length)[-(case.window or length):], case.block_size)
         pages = case.block_table[row, np.minimum(pages, 1)]
         keys = case.key_cache[pages, slots].astype(float).repeat(group, axis=1)
         values = case.value_cache[pages, slots].astype(float).repeat(group, axis=1)
