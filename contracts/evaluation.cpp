@@ -62,7 +62,11 @@ void Trace::add_index(std::string_view name) {
 }
 
 void Trace::add(const Trace& other) {
-  for (const Key& key : other.keys) add_key(key);
+  if (keys.empty()) {
+    keys = other.keys;  // the usual case, which needs no search
+  } else {
+    for (const Key& key : other.keys) add_key(key);
+  }
   for (const auto& [name, value] : other.quantities) add_quantity(name, value);
   for (const std::string& name : other.indices) add_index(name);
 }

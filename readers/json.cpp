@@ -90,6 +90,8 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   bool Key(const char* text, rapidjson::SizeType length, bool /*copy*/) {
     if (keeping()) {
       if (length > limits::name_bytes) refuse_past("a key's bytes", limits::name_bytes);
+      if ((key_bytes_ += length) > limits::kept_text_bytes)
+        refuse_past("the bytes of keys", limits::kept_text_bytes);
       open_.back().key.assign(text, length);
     }
     token_end_ = stream_.Tell();
@@ -230,6 +232,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   std::uint64_t count_before_table_ = 0;
   std::uint64_t value_count_ = 0;
   std::uint64_t kept_count_ = 0;
+  std::uint64_t key_bytes_ = 0;
   std::size_t token_end_ = 0;
   std::vector<Container> open_;
   Value root_;
