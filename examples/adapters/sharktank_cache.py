@@ -85,4 +85,3 @@ def attend(attention_kernel: str, case: Any) -> Any:
 # The exporter's --attention-kernel. Only `decomposed` takes a window, a soft cap or sinks.
 attend_torch: Callable[[Any], Any] = partial(attend, "torch")
 attend_decomposed: Callable[[Any], Any] = partial(attend, "decomposed")
-attend_flash: Callable[[Any], Any] = partial(attend, "amdsharktank")

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Opens every kind of HTML report in Chromium, light, dark and narrow, and keeps screenshots.
 
 Usage: scripts/conformance/report_page.py [SAMPLE...]

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks every kind of SARIF report against the official schema, and reads it with sarif-tools.
 
 Usage: scripts/conformance/report_sarif.py SCHEMA
