@@ -32,8 +32,9 @@ if(KVCONTRACT_PROGRAM)
     kvcontract_fuzzer(${text} SOURCES typed_text_entry.cpp LIBRARIES kvcontract_fuzz)
     target_compile_definitions(${text}_fuzzer PRIVATE KVCONTRACT_TARGET=fuzz_${text})
   endforeach()
-  # properties/ is built without coverage, which its one parser needs here.
-  target_sources(request_fuzzer PRIVATE ../properties/replay.cpp)
+  # properties/ is built without coverage, which its parsers need here. These copies come first.
+  target_sources(request_fuzzer PRIVATE ../properties/replay.cpp ../properties/step_text.cpp)
+  target_link_options(request_fuzzer PRIVATE LINKER:--allow-multiple-definition)
   target_link_libraries(request_fuzzer PRIVATE fmt::fmt)
 endif()
 
