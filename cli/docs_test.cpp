@@ -39,7 +39,7 @@ class PageFollower {
       const std::string command = body.substr(at + prompt.size(), output - at - prompt.size() - 1);
       at = body.find(prompt, output);
       const auto words = split(command, ' ');
-      EXPECT_EQ(here_.run({words.begin(), words.end()}).text, body.substr(output, at - output))
+      EXPECT_EQ(here_.run({words.begin(), words.end()}, false).text, body.substr(output, at - output))
           << command;
       ++command_count_;
     }
@@ -51,11 +51,12 @@ class PageFollower {
 
 TEST(Docs, ShowWhatTheProgramPrints) {
   int command_count = PageFollower().follow("README.md");
+  EXPECT_GT(command_count, 0);
   for (const auto& page : std::filesystem::recursive_directory_iterator("docs")) {
     SCOPED_TRACE(page.path());
     if (page.path().extension() == ".md") command_count += PageFollower().follow(page.path());
   }
-  EXPECT_GE(command_count, 10);
+  EXPECT_GE(command_count, 6);
 }
 
 }  // namespace

@@ -41,10 +41,10 @@ struct Ran {
 
 class Workplace : public TemporaryFolder {
  public:
-  Ran run(std::vector<std::string> words) const {
+  Ran run(std::vector<std::string> words, bool with_json = true) const {
     const TemporaryFolder apart;
     const std::string json_path = apart.path("report.json");
-    if (words[0] != "contracts" && words[0] != "rules")
+    if (words[0] != "contracts" && words[0] != "rules" && with_json)
       words.insert(words.begin() + 1, {"--output", json_path});
     const std::filesystem::path before = std::filesystem::current_path();
     std::filesystem::current_path(path());
