@@ -131,6 +131,7 @@ Results attend_in(const Trial& trial, const std::vector<Batch>& batches,
   others.output.resize(rows * trial.test.value_length, NAN);
   others.log_sum_exp.resize(rows, NAN);
   for (const Batch& batch : batches) {
+    if (batch.empty()) continue;  // no kernel has to take a call with no sequence
     for (const Shard& shard : trial.shards)
       attend_on_shard(trial, shard, batch, surroundings, others);
   }

@@ -92,6 +92,17 @@ TEST(Properties, RefuseAKernelThatValidatesTooLate) {
   EXPECT_NE(outcome.detail.find("only after writing"), std::string::npos) << outcome.detail;
 }
 
+TEST(Properties, MakeNoCallWithoutASequence) {
+  const Implementation kernel{.attend = [](const Attention& call) {
+    if (call.batch_size() == 0) return Status{Status::Kind::failed, "there is no sequence"};
+    return reference_implementation().attend(call);
+  }};
+  const Case no_queries{.operation = Operation::prefill,
+                        .property = Property::decode_equals_prefill,
+                        .sequences = {{1, 0}}};
+  EXPECT_EQ(check_case(kernel, no_queries).kind, Outcome::Kind::held);
+}
+
 TEST(Properties, SampleALongPrefillAndBoundTheRest) {
   const Case prefill{.operation = Operation::prefill, .block_size = 600, .sequences = {{600, 600}}};
   EXPECT_FALSE(check_case(reference_implementation(), prefill).violated());
