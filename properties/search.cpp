@@ -131,9 +131,16 @@ class Search {
     // One group in four stays declined, so that the report shows what the kernel does not take.
     if (is_declined(isolated ? job.shapes.of(group) : nullptr) && isolated &&
         (group.large || group.number % 4 != 0)) {
-      const auto probe = [&](const Case& small) { return check_in(job, small).kind; };
+      const auto probe = [&](const Case& small) {
+        const Outcome probed = check_in(job, small);
+        if (probed.violated()) {
+          test = small;
+          outcome = probed;
+        }
+        return probed.kind;
+      };
       for (const Case& shape : job.shapes.stand_ins(group, probe)) {
-        if (!is_declined(&shape)) break;
+        if (outcome.violated() || !is_declined(&shape)) break;
       }
     }
     if (!test) return;

@@ -42,7 +42,7 @@ std::vector<Case> ShapeGroups::stand_ins(const Group& group, const Probe& probe)
     const std::optional<Case> test = draw(group.topic, false, survey.probes++, 3);
     const auto outcome = test ? probe(gentlest(space_, *test)) : Outcome::Kind::declined;
     if (outcome != Outcome::Kind::declined) survey.accepted.push_back(*test);
-    if (outcome == Outcome::Kind::violated) survey.probes = most_probes;  // it may be a hang
+    if (outcome == Outcome::Kind::violated) survey.probes = most_probes;
   }
   if (survey.accepted.empty()) return {};
 

@@ -31,7 +31,7 @@ class ShapeGroups {
   const Case* of(const Group& group);
 
   // What to try in turn where the kernel declines the group's own shape. It may `probe` the kernel
-  // with small cases.
+  // with small cases, and stops at the first that fails.
   std::vector<Case> stand_ins(const Group& group, const Probe& probe);
 
  private:

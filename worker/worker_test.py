@@ -270,6 +270,13 @@ def test_a_kernel_that_takes_few_shapes_still_meets_long_contexts():
     assert run.report["fuzz"]["declined"] > 0
 
 
+def test_a_fault_that_only_a_probe_meets_is_reported():
+    picky = "if (case.key_length, case.block_size) != (64, 16): return NotImplemented"
+    kernel = python(picky + "\nif list(case.seq_lens) == [3]: case.out += 1")
+    run = Run([PROGRAM, "fuzz", "--kernel", kernel, "--seed", "3", "--cases", "16"])
+    assert (run.exit, run.finding["case"]["seq_lens"]) == (1, [3]), run.text
+
+
 def test_coarse_arithmetic_is_told_how_to_declare_itself():
     kernel = python("return case.out.astype(np.float16)")
     assert "--precision f16" in fuzz(kernel, "--set cache_dtype=f32").finding["fix"]
