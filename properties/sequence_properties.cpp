@@ -37,6 +37,9 @@ Case seen_by(const Shard& shard, Case test) {
   test.kv_heads = shard.layout.kv_heads;
   test.scale_percent = 100;
   test.window = 0;
+  test.soft_cap = 0;
+  test.alibi = false;
+  test.sinks = false;
   test.log_sum_exp = false;
   return test;
 }

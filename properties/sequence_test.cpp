@@ -161,6 +161,15 @@ TEST(Sequences, AClassIsAskedOnlyForItsOwnMethods) {
   EXPECT_EQ(check_case(toy_pages(Slip::none), attends).detail, "it has no `attend`");
 }
 
+TEST(Sequences, AttentionIsPlainWhateverAReplaySays) {
+  const Case test = parse_replay(
+      "case-v1,operation=sequence,property=matches-model,block_size=4,soft_cap=1,alibi=1,sinks=1,"
+      "steps=allocate:0+append:0:3+attend",
+      {});
+  EXPECT_EQ(check_case(with_block_managers(reference_implementation()), test).kind,
+            Outcome::Kind::held);
+}
+
 TEST(Sequences, FaultyManagersAreCaughtInFewSteps) {
   // The fewest steps that show each. Shrinking may end in another way to fail, a step longer.
   const std::pair<Slip, std::size_t> shortest[] = {
