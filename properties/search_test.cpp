@@ -66,6 +66,13 @@ TEST(Cases, KeepToTheSpaceAsTheyAreDrawnAndShrunk) {
   }
 }
 
+TEST(Cases, KeepAPartToMergeAsTheyShrink) {
+  const Case test{.operation = Operation::merge, .property = Property::matches_model, .amount = 3};
+  const std::vector<Step> steps = simpler_cases({}, {test});
+  ASSERT_FALSE(steps.empty());
+  for (const Step& step : steps) EXPECT_GT(step.test.amount, 0);
+}
+
 TEST(Cases, ReachTheLongestContextAndStopThere) {
   Space space;
   space.longest_sequence = 50000;

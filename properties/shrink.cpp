@@ -114,6 +114,8 @@ class Steps {
         values.erase(values.upper_bound(8), values.end());  // near ones are no more alike
       } else if (field.name == "property" || field.name == "scale_percent") {
         values = {simplest};
+      } else if (field.name == "amount" && test_.operation == Operation::merge) {
+        values.erase(0);  // a sound kernel need not merge no parts
       } else if (field.name == "num_blocks") {
         // The blocks of a contiguous cache are its sequences.
         const bool contiguous = !test_.steps.empty() && !is_paged(test_.steps);
