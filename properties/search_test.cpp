@@ -73,6 +73,14 @@ TEST(Cases, KeepAPartToMergeAsTheyShrink) {
   for (const Step& step : steps) EXPECT_GT(step.test.amount, 0);
 }
 
+TEST(Cases, OfACacheOperationShrinkThoughTheModelHasASoftCap) {
+  Space space;
+  space.layer_kinds[0]["soft_cap"] = {50};
+  const Case test{
+      .operation = Operation::append, .property = Property::matches_model, .key_length = 8};
+  EXPECT_FALSE(simpler_cases(space, {test}).empty());
+}
+
 TEST(Cases, ReachTheLongestContextAndStopThere) {
   Space space;
   space.longest_sequence = 50000;

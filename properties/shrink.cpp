@@ -9,9 +9,20 @@
 namespace kvcontract {
 namespace {
 
+// Only attention is drawn with a softmax, so what is fixed of that binds no other operation.
+Space binding_on(Operation operation, Space space) {
+  if (is_attention(operation)) return space;
+  for (const char* name : {"scale_percent", "soft_cap", "alibi", "sinks"}) {
+    space.fixed.erase(name);
+    for (Allowed& kind : space.layer_kinds) kind.erase(name);
+  }
+  return space;
+}
+
 class Steps {
  public:
-  Steps(const Space& space, const Case& test) : space_(space), test_(test) {}
+  Steps(const Space& space, const Case& test)
+      : space_(binding_on(test.operation, space)), test_(test) {}
 
   // Mends what depends on the change, where that only makes it smaller or gives the pages room.
   template <class Change>
@@ -164,7 +175,7 @@ class Steps {
     return numbers;
   }
 
-  const Space& space_;
+  const Space space_;
   const Case& test_;
   std::vector<Step> steps_;
   int move_ = 0;
