@@ -9,8 +9,7 @@
 
 namespace kvcontract {
 
-// What --set says to `fuzz`, where it also takes lists, and fields of a case that are no
-// quantities.
+// What --set says to `fuzz`, where it also takes lists, and any field of a case.
 struct CaseSettings {
   ByName<std::vector<Value>> lists;  // every value of each, with its origin
   std::vector<std::string> plain;    // for gather(): the first value of each quantity

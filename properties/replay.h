@@ -22,9 +22,8 @@ std::string replay_text(const Case& test);
 // Throws InputError, at `origin`, unless the text is a well-formed case of this version.
 Case parse_replay(std::string_view text, const Origin& origin);
 
-// A replay file holds a case on each line, to be run in order. Blank lines and those that begin
-// with
-// `#` are skipped. Throws InputError unless there is at least one case, and nothing else.
+// A replay file holds a case on each line, to be run in order. Blank lines and `#` comments are
+// skipped. Throws InputError unless there is at least one case, and nothing else.
 std::vector<Case> parse_replay_file(std::string_view text, const std::string& path);
 
 // For a report: the sizes, the sequences, a short block table and whatever else is not the default.

@@ -9,7 +9,7 @@
 namespace kvcontract {
 
 // Shrinks the failure of an isolated kernel, and confirms it in a new process. `history` is what
-// the failing process had run before. Each stage may take about `seconds`.
+// the failing process had run before. The stages share about `seconds`.
 void triage(Counterexample& failure, const std::vector<Case>& history,
             const Implementation& implementation, const Space& space, double seconds);
 

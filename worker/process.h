@@ -65,8 +65,7 @@ class Process {
   std::string printed_;
 };
 
-// From the status of waitpid(): "crashed with SIGSEGV (Segmentation fault)", "exited with status
-// 3".
+// From waitpid()'s status: "crashed with SIGSEGV (Segmentation fault)", "exited with status 3".
 std::string ending_of(int wait_status);
 
 // The end of what a child printed, on one line that is short and safe to show.

@@ -95,8 +95,7 @@ typedef struct KvcontractCase {  // NOLINT(modernize-use-using)
   const DLTensor* new_key_scales;
   const DLTensor* new_value_scales;
 
-  // merge, which writes `out` and `log_sum_exp`: two arrays of part_count tensors, shaped like
-  // those
+  // merge, which writes `out` and `log_sum_exp`. Each array has part_count tensors of that shape.
   int64_t part_count;
   const DLTensor* parts;
   const DLTensor* part_log_sum_exps;
