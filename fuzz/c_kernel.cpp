@@ -62,6 +62,8 @@ Space space_of(const CKernel& kernel) {
     space.features.insert(feature_named(name));
   for (const std::string_view name : words_in(kernel.without))
     space.features.erase(feature_named(name));
+  // Some of its flaws lie in views that whole tensors do not show.
+  if (space.has(Feature::invalid)) throw InputError({}, "`invalid` is only for `kvcontract fuzz`");
   return space;
 }
 

@@ -21,6 +21,23 @@ struct FuzzTarget : FuzzedKernels {
   std::vector<Topic> topics;
 };
 
+bool is_wanted_in(const Space& space, const Case& test) {
+  // Sanitizers and coverage make a case ten times as slow.
+  if (!why_malformed(test).empty() || work_of(test) > 16 * space.usual_work) return false;
+  return keeps_to(space, test) && why_unrunnable(test, space.layouts).empty();
+}
+
+// Otherwise every input would be passed over, and the run would look like a pass.
+void require_a_case(const FuzzTarget& target) {
+  SeededChoices choices(0, 0);
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    const Drawn drawn = draw_case(target.space, target.topics[0], choices);
+    if (!drawn.test) throw InputError({}, "no case fits: " + drawn.refusal);
+    if (is_wanted_in(target.space, *drawn.test)) return;
+  }
+  throw InputError({}, "SET makes every case too large, or does not apply to this operation");
+}
+
 const FuzzTarget& fuzz_target() {
   static const FuzzTarget target = []() -> FuzzTarget {
     try {
@@ -31,9 +48,7 @@ const FuzzTarget& fuzz_target() {
       });
       if (made.implementations.empty()) throw InputError({}, "no kernel provides the operation");
       made.topics = topics_of(made.space, made.implementations[0]);
-      SeededChoices choices(0, 0);
-      const Drawn first = draw_case(made.space, made.topics[0], choices);
-      if (!first.test) throw InputError({}, "no case fits: " + first.refusal);
+      require_a_case(made);
       return made;
     } catch (const InputError& error) {
       std::cerr << "kvcontract: " << error.what() << '\n';
@@ -54,12 +69,7 @@ struct Tally {
   }
 };
 
-bool is_wanted(const Case& test) {
-  const Space& space = fuzz_target().space;
-  // Sanitizers and coverage make a case ten times as slow.
-  if (!why_malformed(test).empty() || work_of(test) > 16 * space.usual_work) return false;
-  return keeps_to(space, test) && why_unrunnable(test, space.layouts).empty();
-}
+bool is_wanted(const Case& test) { return is_wanted_in(fuzz_target().space, test); }
 
 std::optional<Case> case_in(const std::uint8_t* data, std::size_t size) {
   try {

@@ -117,7 +117,11 @@ class FuzzRun {
       if (!inspect_files(deployment)) return report_;
       if (options_.kernel.empty() && options_.replay.empty()) {
         search_contract(deployment);
-        if (Binding(deployment).runtime.get("has_kernels") == false) return report_;
+        if (Binding(deployment).runtime.get("has_kernels") == false) {
+          if (options_.operation.empty() && options_.with.empty()) return report_;
+          throw InputError({.flag = "--runtime " + report_.runtime_name},
+                           "it has no kernels, so --op and --with do not apply");
+        }
       }
       space_ = deployed_space(deployment, settings, report_.unchecked);
       if (subject_.only_operation) narrow_for_user(space_, settings);
@@ -219,7 +223,7 @@ class FuzzRun {
 
     // Some kernels fail under NaN by design, and that must not hide a fault of another kind.
     space_.features.erase(Feature::nan_poison);
-    effort.seconds -= result.seconds;
+    effort.seconds = std::max(effort.seconds - result.seconds, effort.seconds / 2);
     SearchResult rest = search(subject_.jobs, space_, effort);
     if (rest.failure) add_failure(*rest.failure);
     rest.add(result);

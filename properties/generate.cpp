@@ -126,6 +126,9 @@ class Draft {
     set("tensor_parallel", sharded ? choices_.one_of({2, 2, 3, 4, 8}) : 1);
     set("block_size", choices_.one_in(2) ? choices_.one_of({8, 16, 16, 32, 64, 128, 256})
                                          : choices_.between(1, 7));
+    // Without pages, a block is all the room that a sequence has.
+    if (const auto* lengths = space_.allowed("seq_len", kind_); lengths != nullptr && !space_.paged)
+      set("block_size", std::max(test_.block_size, std::ranges::max(*lengths)));
     // The wider types, twice as often as each of the four 8-bit ones.
     set("cache_dtype", choices_.one_of({0, 0, 1, 1, 2, 2, 3, 4, 5, 6}));
     const bool quantised = is_quantised(test_.cache_element);
@@ -372,6 +375,9 @@ Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int do
                             draft < most_drafts_of_the_shape ? shape : nullptr)
                           .test();
     std::string refusal = why_malformed(test);
+    const auto overflows = [&](const Sequence& each) { return each.seq_len > test.block_size; };
+    if (!space.paged && std::ranges::any_of(test.sequences, overflows))
+      refusal = "a sequence would be longer than its cache";
     if (refusal.empty() && work_of(test) > tolerated_work) {
       tolerated_work *= 1.5;
       continue;

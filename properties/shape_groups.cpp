@@ -48,7 +48,7 @@ std::vector<Case> ShapeGroups::stand_ins(const Group& group, const Probe& probe)
 
   const Case& accepted = survey.accepted[wanted % survey.accepted.size()];
   const Case* own = of(group);
-  if (own == nullptr) return {accepted};
+  if (own == nullptr || own->latent != accepted.latent) return {accepted};
   // Most kernels are particular about channels, pages and dtypes, and take any heads.
   Case blend = accepted;
   blend.query_heads = own->query_heads;
