@@ -164,6 +164,7 @@ const std::pair<const char*, const char*> wordings[] = {
     {"division", "AssertionError: 31 is not divisible by 47"},
     {"division-then-sizes", "heads must be divisible by the world size, got 31 and 47"},
     {"head-size-among", "head_dim must be one of 64, 128, but got 31"},
+    {"head-size-ragged", "Size per head is not a multiple of X"},
     {"expected-then-actual", "Error: the factors must have length 31, got 47"},
     {"actual-then-expected", "mismatch: got 47 elements, expected 31"},
     {"expected-shape", "skipped a.b (expected {2, 31}, got: {2, 47})"},
@@ -184,7 +185,8 @@ TEST(LogScan, EveryMessageIsReadWithItsSidesInPlace) {
     if (scan.errors.empty()) continue;
     const LoggedError& error = scan.errors[0];
     EXPECT_EQ(error.message->id, id);
-    if (error.message->id == "pasted-head-sizes") continue;  // it has no sides
+    if (error.message->id == "pasted-head-sizes" || error.message->id == "head-size-ragged")
+      continue;  // they have no sides
     EXPECT_EQ(error.left.back(), 31) << log;
     EXPECT_TRUE(error.message->kind == Message::Kind::limit || error.right.back() == 47) << log;
   }
