@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <iterator>
 
 #include "kernels/block_float.h"
 
@@ -279,28 +278,27 @@ CallArguments arguments_of(const Merge& call, const PresentedCaches& caches) {
 
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory) {
   std::string json = fmt::format(R"({{"file_bytes":{},"numbers":{{)", memory.file_bytes());
-  const auto out = std::back_inserter(json);
   const auto end_with = [&](std::string_view text) {
     if (json.ends_with(',')) json.pop_back();
     json += text;
   };
   for (const auto& [name, member] : integer_members)
-    fmt::format_to(out, R"("{}":{},)", name, arguments.numbers.*member);
+    json += fmt::format(R"("{}":{},)", name, arguments.numbers.*member);
   for (const auto& [name, member] : float_members)
-    fmt::format_to(out, R"("{}":{:.17e},)", name, double{arguments.numbers.*member});
+    json += fmt::format(R"("{}":{:.17e},)", name, double{arguments.numbers.*member});
   end_with(R"(},"regions":[)");
   for (const Region& region : memory.regions())
-    fmt::format_to(out, "[{},{}],", region.offset, region.bytes);
+    json += fmt::format("[{},{}],", region.offset, region.bytes);
   end_with(R"(],"tensors":[)");
   for (const SharedTensor& tensor : arguments.tensors) {
     const auto* named =
         std::find_if(std::begin(tensor_members), std::end(tensor_members),
                      [&](const auto& each) { return each.second == tensor.member; });
-    fmt::format_to(out, R"(["{}","{}",{})", named->first, dtype_name(tensor.dtype),
-                   tensor.byte_offset);
+    json +=
+        fmt::format(R"(["{}","{}",{})", named->first, dtype_name(tensor.dtype), tensor.byte_offset);
     for (const auto* numbers : {&tensor.shape, &tensor.strides}) {
       json += ",[";
-      for (int axis = 0; axis < tensor.rank; ++axis) fmt::format_to(out, "{},", (*numbers)[axis]);
+      for (int axis = 0; axis < tensor.rank; ++axis) json += fmt::format("{},", (*numbers)[axis]);
       end_with("]");
     }
     json += "],";
