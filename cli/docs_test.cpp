@@ -39,7 +39,8 @@ class PageFollower {
       const std::string command = body.substr(at + prompt.size(), output - at - prompt.size() - 1);
       at = body.find(prompt, output);
       const auto words = split(command, ' ');
-      EXPECT_EQ(here_.run({words.begin(), words.end()}, false).text, body.substr(output, at - output))
+      EXPECT_EQ(here_.run({words.begin(), words.end()}, false).text,
+                body.substr(output, at - output))
           << command;
       ++command_count_;
     }

@@ -9,7 +9,8 @@ constexpr std::uint64_t mebibyte = 1 << 20;
 
 constexpr std::uint64_t json_bytes = 64 * mebibyte;
 constexpr std::uint64_t gguf_header_bytes = 256 * mebibyte;
-constexpr std::uint64_t kept_text_bytes = 32 * mebibyte;  // a binary file's names and strings, or JSON's keys
+constexpr std::uint64_t kept_text_bytes =
+    32 * mebibyte;  // a binary file's names and strings, or JSON's keys
 constexpr std::uint64_t name_bytes = 4096;
 constexpr std::uint64_t nesting = 64;
 constexpr std::uint64_t keys = 1 << 14;         // in a GGUF file

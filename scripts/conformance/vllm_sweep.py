@@ -65,6 +65,8 @@ def judge(outcome: Outcome, start: Start) -> str:
         return "both refuse" + (
             ", in the same words" if any(w in start.refusal for w in words) else ""
         )
+    if any(finding["rule"] == "cpu-window-block-size" for finding in outcome.report["findings"]):
+        return f"warned of the page size, and {'refused' if start.refusal else 'starts'}"
     if start.refusal:
         warned = any("-needs-" in finding["rule"] for finding in outcome.report["findings"])
         return "warned of other hardware, and refused" if warned else "PASSED, BUT REFUSED"
