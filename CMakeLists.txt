@@ -60,10 +60,18 @@ if(KVCONTRACT_PROGRAM)
     add_subdirectory(manual)
   endif()
   include(cmake/install.cmake)
+  # These spend their time in the other layers, and build faster so. With -O0, the linker would take
+  # the whole program's copies of inline functions from them.
+  foreach(layer cli deployed project reports rulebook toy)
+    target_compile_options(kvcontract_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
+elseif(KVCONTRACT_SANITIZE)
+  # Here it is only the harness of the kernels, and UBSan would double its time to build.
+  target_compile_options(kvcontract_properties PRIVATE -fno-sanitize=undefined)
 endif()
 
 if(KVCONTRACT_PROGRAM AND KVCONTRACT_TESTS)
-  add_subdirectory(bench)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
   add_subdirectory(python)
 endif()
 if(KVCONTRACT_LIBFUZZER OR (KVCONTRACT_PROGRAM AND KVCONTRACT_TESTS))

@@ -18,3 +18,5 @@ target_compile_options(check_inputs PRIVATE -O0)
 add_executable(cuda_bench cuda.cpp)
 target_include_directories(cuda_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cuda_bench PRIVATE kvcontract_kernels benchmark::benchmark)
+
+add_custom_target(benchmarks DEPENDS check_inputs cuda_bench fuzz_bench kernels_bench kvcontract)

@@ -9,9 +9,6 @@ kvcontract_layer(cli
         gguf_models_test.cpp rules_test.cpp toy_test.cpp weights_test.cpp
   TEST_LIBRARIES kvcontract_testing)
 target_compile_definitions(kvcontract_cli PRIVATE KVCONTRACT_VERSION="${PROJECT_VERSION}")
-# It runs once, and is slow to compile. The linker takes the whole program's copies of std::string's
-# and Value's inline functions from here, so -O0 would slow everything.
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(kvcontract main.cpp)
 target_link_libraries(kvcontract PRIVATE kvcontract_cli)
