@@ -77,7 +77,7 @@ class GgufReader {
     }
     if (version == 1) {
       cursor_.fail(4,
-                   "this is GGUF version 1, which llama.cpp no longer reads either; convert "
+                   "this is GGUF version 1, which runtimes no longer read either; convert "
                    "the model again");
     }
     if (version != 2 && version != 3) {
