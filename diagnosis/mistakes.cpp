@@ -8,14 +8,6 @@
 namespace kvcontract {
 namespace {
 
-struct Confusion {
-  std::string quantity;
-  Expression used;
-  std::string factor;
-  Template story;
-  bool is_rare = false;
-};
-
 struct Confusions {
   std::vector<Confusion> all;
   Value::List common_head_sizes;
@@ -29,7 +21,7 @@ const Confusions& confusions() {
       const Table table(item);
       read.all.push_back({table.text("quantity"), parse_expression(table.required("used")),
                           table.text("factor"), parse_template(table.required("story")),
-                          table.flag("is_rare")});
+                          table.flag("is_rare"), table.text("hidden_by")});
     }
     return read;
   }();
@@ -38,9 +30,11 @@ const Confusions& confusions() {
 
 }  // namespace
 
+const std::vector<Confusion>& known_confusions() { return confusions().all; }
+
 std::vector<KnownMistake> possible_mistakes(Scope& scope, bool with_rare) {
   std::vector<KnownMistake> mistakes;
-  for (const Confusion& confusion : confusions().all) {
+  for (const Confusion& confusion : known_confusions()) {
     if (confusion.is_rare && !with_rare) continue;
     const Value right = scope.get(confusion.quantity);
     const Value wrong = scope.evaluate(confusion.used);

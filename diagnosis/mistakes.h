@@ -11,6 +11,19 @@
 
 namespace kvcontract {
 
+// An entry of confusions.toml.
+struct Confusion {
+  std::string quantity;
+  Expression used;
+  std::string factor;
+  Template story;
+  bool is_rare = false;
+  std::string hidden_by;  // empty for one that no choice of sizes hides, or that another mirrors
+};
+
+// The most frequent first.
+const std::vector<Confusion>& known_confusions();
+
 // A known mistake, as the wrong value that it gives a quantity.
 struct KnownMistake {
   std::string quantity;

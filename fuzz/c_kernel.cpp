@@ -16,17 +16,9 @@ Status call_in_process(const CKernel& kernel, CallArguments arguments) {
   KvcontractCase call = arguments.numbers;
   call.operation = kernel.operation;
   call.message = reason;
-  std::vector<DLTensor> tensors;
-  tensors.reserve(arguments.tensors.size());
-  for (SharedTensor& each : arguments.tensors) {
-    tensors.push_back({const_cast<void*>(each.data),
-                       {kDLCPU, 0},
-                       each.rank,
-                       each.dtype,
-                       each.shape.data(),
-                       each.strides.data()});
-    if (call.*each.member == nullptr) call.*each.member = &tensors.back();
-  }
+  const auto tensors =
+      attach_tensors(call, arguments.tensors, kDLCPU,
+                     [](const SharedTensor& each) { return const_cast<void*>(each.data); });
   const int result = kernel.function(&call);
   if (result == KVCONTRACT_OK) return {};
   if (result == KVCONTRACT_DECLINED) return {Status::Kind::declined, printable(reason)};

@@ -193,8 +193,9 @@ class FuzzRun {
     const auto mistakes = matching_mistakes(kernel, space_, failure);
     Finding& finding =
         *report_.findings.insert(report_.findings.begin(), finding_for(failure, mistakes));
-    if (const auto precision = excusing_precision(kernel, space_, failure);
-        precision && mistakes.empty()) {
+    const auto precision =
+        mistakes.empty() ? excusing_precision(kernel, space_, failure) : std::nullopt;
+    if (precision) {
       finding.fix = fmt::format(
           "if it rounds its operands, logits or result to {0} by design, give --precision {0}",
           precision_names[static_cast<int>(*precision)]);

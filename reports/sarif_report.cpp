@@ -16,13 +16,9 @@ constexpr const char* sarif_schema =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 constexpr const char* root_id = "%SRCROOT%";
 
-constexpr const char* hub_scheme = "hf://";
-
-bool is_remote(const std::filesystem::path& path) { return path.native().starts_with(hub_scheme); }
-
 std::string uri_of(const std::filesystem::path& path) {
-  std::string uri = is_remote(path) ? hub_scheme : path.is_absolute() ? "file://" : "";
-  for (const char c : path.native().substr(is_remote(path) ? uri.size() : 0)) {
+  std::string uri = is_on_hub(path) ? hub_scheme : path.is_absolute() ? "file://" : "";
+  for (const char c : path.native().substr(is_on_hub(path) ? uri.size() : 0)) {
     const auto byte = static_cast<unsigned char>(c);
     const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
                           std::string_view("/-._~").find(c) != std::string_view::npos;
@@ -150,7 +146,7 @@ class SarifRun {
   Value::Map location(const Origin& origin) const {
     const std::filesystem::path path = source_path(origin.file, options_);
     Value::Map artifact{{"uri", uri_of(path)}};
-    if (path.is_relative() && !is_remote(path)) artifact["uriBaseId"] = root_id;
+    if (path.is_relative() && !is_on_hub(path)) artifact["uriBaseId"] = root_id;
     Value::Map physical{{"artifactLocation", artifact}};
     if (origin.span) {
       physical["region"] = Value::Map{{"startLine", origin.span->line},

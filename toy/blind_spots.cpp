@@ -7,38 +7,18 @@
 
 #include "core/quantity.h"
 #include "core/text.h"
-#include "diagnosis/data.h"
+#include "diagnosis/mistakes.h"
 #include "toy/recipe.h"
 
 namespace kvcontract {
 namespace {
 
-struct Substitution {
-  std::string quantity;
-  Expression used;
-  std::string hidden_by;  // empty for one that no choice of sizes hides, or that another mirrors
-};
-
-const std::vector<Substitution>& substitutions() {
-  static const std::vector<Substitution> known = [] {
-    std::vector<Substitution> read;
-    for (const Value& item :
-         diagnosis_data("confusions.toml").items("confusions", Value::Type::map)) {
-      const Table table(item);
-      read.push_back({table.text("quantity"), parse_expression(table.required("used")),
-                      table.text("hidden_by")});
-    }
-    return read;
-  }();
-  return known;
-}
-
 // The value that both sides have in the first layer. Absent if any layer tells them apart.
-Value hiding_value(const Substitution& substitution, const SizeProfile& profile) {
+Value hiding_value(const Confusion& confusion, const SizeProfile& profile) {
   Value first;
   for (const Value::Map& layer : profile.layers) {
-    const auto right = layer.find(substitution.quantity);
-    const Value wrong = evaluate_with(layer, substitution.used);
+    const auto right = layer.find(confusion.quantity);
+    const Value wrong = evaluate_with(layer, confusion.used);
     if (right == layer.end() || !wrong.is(Value::Type::integer)) continue;
     if (wrong != right->second) return {};
     if (!first.is_known()) first = wrong;
@@ -58,7 +38,7 @@ std::map<std::int64_t, std::set<std::string>> sizes_by_value(const SizeProfile& 
       if (is_model_quantity(name)) sizes[value.integer()].insert(name);
     }
     for (const Expression& size : recipe().distinct) add(size);
-    for (const Substitution& substitution : substitutions()) add(substitution.used);
+    for (const Confusion& confusion : known_confusions()) add(confusion.used);
   }
   return sizes;
 }
@@ -106,14 +86,13 @@ SizeProfile profile_of(Binding& binding) {
 BlindSpots blind_spots_of(const SizeProfile& profile) {
   BlindSpots spots;
   std::set<std::string> said;  // to equal another quantity
-  for (const Substitution& substitution : substitutions()) {
-    const Value value =
-        substitution.hidden_by.empty() ? Value() : hiding_value(substitution, profile);
+  for (const Confusion& confusion : known_confusions()) {
+    const Value value = confusion.hidden_by.empty() ? Value() : hiding_value(confusion, profile);
     if (!value.is_known()) continue;
     spots.confusions.push_back(fmt::format("{} hide {} in place of {} (both are {})",
-                                           substitution.hidden_by, substitution.used.text(),
-                                           substitution.quantity, value.integer()));
-    if (find_quantity(substitution.used.text()) != nullptr) said.insert(substitution.quantity);
+                                           confusion.hidden_by, confusion.used.text(),
+                                           confusion.quantity, value.integer()));
+    if (find_quantity(confusion.used.text()) != nullptr) said.insert(confusion.quantity);
   }
   for (const auto& [value, sizes] : sizes_by_value(profile)) {
     spots.coincidences += static_cast<int>(sizes.size()) - 1;

@@ -276,6 +276,23 @@ CallArguments arguments_of(const Merge& call, const PresentedCaches& caches) {
   return list;
 }
 
+std::vector<DLTensor> attach_tensors(KvcontractCase& call, std::vector<SharedTensor>& tensors,
+                                     DLDeviceType device,
+                                     const std::function<void*(const SharedTensor&)>& address_of) {
+  std::vector<DLTensor> attached;
+  attached.reserve(tensors.size());
+  for (SharedTensor& each : tensors) {
+    attached.push_back({address_of(each),
+                        {device, 0},
+                        each.rank,
+                        each.dtype,
+                        each.shape.data(),
+                        each.strides.data()});
+    if (call.*each.member == nullptr) call.*each.member = &attached.back();
+  }
+  return attached;
+}
+
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory) {
   std::string json = fmt::format(R"({{"file_bytes":{},"numbers":{{)", memory.file_bytes());
   const auto end_with = [&](std::string_view text) {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,6 +56,12 @@ CallArguments arguments_of(const CopyBlocks& call, const PresentedCaches& caches
 CallArguments arguments_of(const Roll& call, const PresentedCaches& caches);
 CallArguments arguments_of(const Resize& call, const PresentedCaches& caches);
 CallArguments arguments_of(const Merge& call, const PresentedCaches& caches);
+
+// Points `call` at the tensors, as a native kernel takes them. It borrows from them and from the
+// result, which must both outlive it.
+[[nodiscard]] std::vector<DLTensor> attach_tensors(
+    KvcontractCase& call, std::vector<SharedTensor>& tensors, DLDeviceType device,
+    const std::function<void*(const SharedTensor&)>& address_of);
 
 // The message for kvcontract_worker/case.py.
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory);

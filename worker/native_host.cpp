@@ -92,17 +92,10 @@ class NativeKernel {
     KvcontractCase call = header.numbers;
     call.operation = operation_;
     call.message = reason;
-    std::vector<DLTensor> tensors;
-    tensors.reserve(shared.size());
-    for (SharedTensor& each : shared) {
-      tensors.push_back({cuda_ ? cuda_->address_of(each.byte_offset) : file_ + each.byte_offset,
-                         {cuda_ ? kDLCUDA : kDLCPU, 0},
-                         each.rank,
-                         each.dtype,
-                         each.shape.data(),
-                         each.strides.data()});
-      if (call.*each.member == nullptr) call.*each.member = &tensors.back();
-    }
+    const auto tensors = attach_tensors(
+        call, shared, cuda_ ? kDLCUDA : kDLCPU, [&](const SharedTensor& each) -> void* {
+          return cuda_ ? cuda_->address_of(each.byte_offset) : file_ + each.byte_offset;
+        });
     const int result = function_(&call);
     if (cuda_) cuda_->download(file_);
 
