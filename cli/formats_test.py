@@ -353,7 +353,9 @@ class TestOutputFiles:
 
     def test_a_config_in_utf16_is_not_replaced(self, here):
         (here / "fleet/0.json").write_text((here / "dense.json").read_text(), encoding="utf-16")
+        before = (here / "fleet/0.json").read_bytes()
         assert run(here, "check fleet --output fleet/0.json").returncode == 2
+        assert (here / "fleet/0.json").read_bytes() == before
 
     def test_a_usage_error_replaces_the_last_runs_report(self, here):
         (here / "model").mkdir()

@@ -1,16 +1,20 @@
 import dataclasses
+import importlib
 import json
 import pickle
+import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 import kvcontract
 
+ROOT = Path(__file__).parents[1]
 FAULTY = ("model.json", "server.json", "model.mlir")
-SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())["$defs"]
+SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())["$defs"]
 
 
 def test_a_pass_is_true_and_raises_nothing():
@@ -103,6 +107,43 @@ def test_explain_takes_a_text_a_file_or_an_exception(here):
         result = kvcontract.explain(log, "model.json")
         assert result.findings[0].causes[0].used == "attention_head_count"
     assert kvcontract.explain("all is well").verdict == "unchecked"
+
+
+@pytest.fixture
+def decode(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/kernels")
+    return importlib.import_module("numpy_kernels").decode
+
+
+def test_fuzz_takes_a_function_or_its_name(decode):
+    name = f"{ROOT}/examples/kernels/numpy_kernels.py:decode"
+    for kernel in (decode, name):
+        result = kvcontract.fuzz(kernel, seed=3, cases=48, settings={"block_size": [4, 8]})
+        assert result.raise_for_errors().deployment.fuzz == kvcontract.FuzzSummary(3, 48, 0, name)
+        assert result.document["fuzz"]["reached"]["sizes"]["block_size"] == [4, 8]
+
+
+def test_a_closures_copy_is_kept_only_for_a_replay(decode, tmp_path, monkeypatch):
+    def scaled_by(factor):
+        def kernel(case):
+            decode(case)
+            case.out *= factor
+
+        return kernel
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert kvcontract.fuzz(scaled_by(1), seed=1, cases=8)
+    assert not list(tmp_path.glob("kvcontract-*"))
+    (error,) = kvcontract.fuzz(scaled_by(2), seed=1, cases=8).errors
+    assert error.rule == "paged-equals-dense"
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples/kernels"))
+    assert subprocess.run(shlex.split(error.replay), check=False).returncode == 1
+
+
+def test_a_kernels_file_may_not_fuzz_as_it_is_imported(here):
+    (here / "kernel.py").write_text("import kvcontract\nkvcontract.fuzz('reference', cases=1)")
+    result = kvcontract.fuzz("kernel.py:decode")
+    assert result.verdict == "unchecked" and "call it in a test" in result.text
 
 
 def test_the_module_runs_the_program():

@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -16,8 +15,3 @@ def here(tmp_path, monkeypatch):
     shutil.copy(FIXTURES / "stacks/dense.json", folder / "model/config.json")
     monkeypatch.chdir(folder)
     return folder
-
-
-@pytest.fixture
-def config(here):
-    return json.loads((here / "model/config.json").read_text())

@@ -1,6 +1,7 @@
 """hf:// paths, against a stand-in for huggingface_hub that serves a folder and logs each read."""
 
 import json
+import shutil
 import struct
 from pathlib import Path
 from urllib.parse import unquote
@@ -82,13 +83,13 @@ def write_gguf(path, kv_heads, token_count):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch, config):
+def hub(tmp_path, monkeypatch, here):
     folder = tmp_path / "hub"
     model = folder / "org/model"
     model.mkdir(parents=True)
     (folder / "huggingface_hub.py").write_text(STAND_IN)
     monkeypatch.syspath_prepend(folder)
-    (model / "config.json").write_text(json.dumps(config))
+    shutil.copy(here / "model/config.json", model)
     (model / "tokenizer.json").write_text(json.dumps({"padding": "x" * (1 << 20)}))
     weights = write_shard(model / "model-00001-of-00002.safetensors", [0, 1, 2])
     weights |= write_shard(model / "model-00002-of-00002.safetensors", [3, 4])
