@@ -18,10 +18,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import gguf_files
 import harness
 import llama_cpp_builds
+import llama_cpp_models
 
-REQUIREMENTS = ["torch", "numpy", "gguf==0.19.0"]
+REQUIREMENTS = ["torch", "numpy", *gguf_files.REQUIREMENTS]
 
 
 @dataclass(frozen=True)
@@ -201,10 +203,7 @@ def planted(chance: random.Random) -> Iterator[tuple[str, Sizes, list[str], harn
 
 def llama_cpp_errors(model: Sizes, folder: Path) -> Iterator[tuple[str, str]]:
     """The real log for a file that lacks a key, and the quantity whose key that is."""
-    import gguf_files
-    import llama_cpp_models
-
-    program = llama_cpp_builds.install(llama_cpp_builds.CONDA_BUILD).parent / "bin/llama-perplexity"
+    program = llama_cpp_builds.program("llama-perplexity")
     width, path = model.embedding_length, folder / "model.gguf"
     shapes: dict[str, tuple[int, ...]] = {
         f"blk.0.attn_{weight}.weight": (model.rows(weight), width) for weight in "qkv"

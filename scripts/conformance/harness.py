@@ -50,8 +50,11 @@ def environment(name: str, requirements: Sequence[str]) -> Path:
     return python
 
 
-def run_inside(name: str, requirements: Sequence[str]) -> None:
-    """Restarts the running script in that environment, unless it is already there."""
-    python = environment(name, requirements)
+def restart_with(python: Path) -> None:
+    """Restarts the running script in that Python's environment, unless it is already there."""
     if Path(sys.prefix).resolve() != python.parent.parent.resolve():
         os.execv(python, [str(python), *sys.argv])
+
+
+def run_inside(name: str, requirements: Sequence[str]) -> None:
+    restart_with(environment(name, requirements))

@@ -54,6 +54,11 @@ def install(build: int) -> Path:
     return next(python.parent.parent.glob("lib/*/site-packages/llama_cpp_py_sync"))
 
 
+def program(name: str) -> Path:
+    """Of conda-forge's build, such as llama-server."""
+    return install(CONDA_BUILD).parent / "bin" / name
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("architectures", nargs="*", help="all of the build's by default")
     parser.add_argument("--build", type=int, choices=BUILDS, default=CONDA_BUILD)

@@ -82,9 +82,7 @@ def grade(architecture: str, variant: str, seen: Json, scratch: Path) -> tuple[s
         return "wrong", f"false alarm: {outcome.errors[0]['message']}"
     theirs, ours = observed_layers(seen), dict(enumerate(outcome.report["model"]["layers"]))
     for index in sorted(theirs | ours):
-        layer = ours.get(index)
-        sizes = layer and {key: layer[key] for key in ("kv_heads", "key_length", "value_length")}
-        if (layer and sizes and sizes | {"window": layer["window"]}) != theirs.get(index):
+        if (layer := ours.get(index)) != theirs.get(index):
             return "wrong", f"layer {index} is {layer}, but llama.cpp has {theirs.get(index)}"
     if difference := rope_difference(outcome.report["model"]["hparams"], seen):
         return "wrong", difference

@@ -74,7 +74,7 @@ def write_whole_model(library: Library, architecture: str, path: Path) -> None:
 
 def served_caches(model: Path, flags: list[str]) -> LayersByCache | None:
     """None if the server does not start."""
-    server = builds.install(builds.CONDA_BUILD).parent / "bin/llama-server"
+    server = builds.program("llama-server")
     own_flags = ["--host", str(model.with_suffix(".sock")), "--threads", "1", "--fit", "off", "-v"]
     model.with_suffix(".sock").unlink(missing_ok=True)
     caches: LayersByCache = Counter()

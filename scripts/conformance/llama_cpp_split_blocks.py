@@ -57,7 +57,7 @@ def write_random_llama(path: Path, head_size: int) -> None:
 
 
 def perplexity(model: Path, flags: list[str]) -> float:
-    program = builds.install(builds.CONDA_BUILD).parent / "bin/llama-perplexity"
+    program = builds.program("llama-perplexity")
     command = [str(program), "-m", str(model), "-p", "abcdefghijklm" * 80, "-t", "1"]
     command += ["-c", "128", "-b", "128"]
     done = subprocess.run([*command, *flags], capture_output=True, errors="replace", check=True)

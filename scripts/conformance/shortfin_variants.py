@@ -17,20 +17,10 @@ WORKER = Path(__file__).with_name("shortfin_worker.py")
 
 # One torch serves every release. sharktank imports several of these without declaring them.
 COMMON_REQUIREMENTS = [
-    "torch==2.6.0",
-    "transformers==4.52.1",
-    *(
-        "dataclasses-json",
-        "datasets",
-        "einops",
-        "fastapi",
-        "fire",
-        "gguf",
-        "ml_dtypes",
-        "parameterized",
-    ),
-    *("decorator", "pillow", "pytest", "sentencepiece", "uvicorn"),
-]
+    "torch==2.6.0", "transformers==4.52.1", "dataclasses-json", "datasets", "einops", "fastapi",
+    "fire", "gguf", "ml_dtypes", "parameterized", "decorator", "pillow", "pytest", "sentencepiece",
+    "uvicorn",
+]  # fmt: skip
 CPU_TARGET = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
 WAVE_LANG = {"3.7.0": "1.0.2", "3.8.0": "3.7.0", "3.9.0": "3.8.0"}
 

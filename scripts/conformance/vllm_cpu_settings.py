@@ -1,22 +1,19 @@
 #!/usr/bin/env python3
 """Compares the vllm contract with vLLM's CPU build, over generated models and flags.
 
-    vllm_cpu_settings.py [--cases N] [--seed N]
-
 What the contract passes must generate tokens, with the pages that it predicts, and what it fails
 must not.
 """
 
 from __future__ import annotations
 
-import os
 import random
 import sys
 
-from harness import Json
+from harness import Json, restart_with
 from vllm_cpu_build import RELEASE, cpu_build
 from vllm_cpu_engine import CpuEngine
-from vllm_sweep import choose_flags, parse_seeds, sweep
+from vllm_sweep import FlagChoices, choose_flags, parse_seeds, sweep
 
 HEAD_SIZES = [32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 512]
 OTHER_HEAD_SIZES = [16, 40, 72, 144, 320]
@@ -62,7 +59,7 @@ def generate_model(chance: random.Random) -> Json:
 
 
 def generate(chance: random.Random) -> tuple[Json, list[str]]:
-    choices: list[tuple[float, str, list[object]]] = [
+    choices: FlagChoices = [
         (0.4, "--tensor-parallel-size", [2, 2, 3, 4]),
         (0.4, "--block-size", [16, 32, 48, 64, 96, 256]),
         (0.2, "--kv-cache-dtype", ["float16", "bfloat16", "fp8", "int8_per_token_head"]),
@@ -75,9 +72,7 @@ def generate(chance: random.Random) -> tuple[Json, list[str]]:
 
 def main() -> int:
     seeds = parse_seeds(__doc__)
-    python = cpu_build()
-    if sys.executable != str(python):
-        os.execv(python, [str(python), *sys.argv])
+    restart_with(cpu_build())
     options = ["--runtime", f"vllm@{RELEASE}", "--set", "platform=cpu"]
     return 0 if sweep(seeds, generate, options, CpuEngine().start) else 1
 

@@ -1,8 +1,6 @@
 #!/usr/bin/env python3
 """Compares the vllm contract with vLLM itself, over generated models and flags.
 
-    vllm_settings.py [--cases N] [--seed N]
-
 What the contract passes must start, with the pages that it predicts, and what it fails must not.
 It needs the CUDA Toolkit, and no GPU.
 """

@@ -38,7 +38,6 @@ def start() -> None:
     with os.fdopen(3, "rb", closefd=False) as stream:
         message = stream.read(int.from_bytes(stream.read(4), sys.byteorder))
     sys.meta_path.insert(0, Sources(message.decode().split("\0")))
-    importlib.import_module("numpy")
     program = importlib.import_module(f"{PACKAGE}.{sys.argv[1]}")
     channel = importlib.import_module(f"{PACKAGE}.channel").Channel()
     channel.send(b"started")

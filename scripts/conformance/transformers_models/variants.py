@@ -107,6 +107,5 @@ class Variants:
         settings |= DECODER_NEEDS.get(self._model_type, {}) | (switch or {})
         for key in reversed(self._path):
             settings = {key: settings}
-        return {"model_type": self._model_type, **settings} | WRAPPER_NEEDS.get(
-            self._model_type, {}
-        )
+        wrapper = WRAPPER_NEEDS.get(self._model_type, {})
+        return {"model_type": self._model_type, **settings, **wrapper}
