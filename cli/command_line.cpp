@@ -8,6 +8,8 @@
 #include <algorithm>
 
 #include "cli/output.h"
+#include "cli/output_paths.h"
+#include "cli/refusal.h"
 #include "cli/usage.h"
 #include "core/text.h"
 #include "readers/words.h"
