@@ -27,9 +27,7 @@ void list_compared(const Comparisons& comparisons, Report& report) {
 // A setting must not change a verdict unseen, nor seem to have been checked when it was not.
 void note_settings(const Deployment& deployment, Report& report) {
   if (deployment.settings.map().empty()) return;
-  Deployment unset = deployment;
-  unset.settings = Value::Map();
-  Binding binding(unset);
+  Binding binding(deployment, {}, Value::Map());
   for (const auto& [name, value] : deployment.settings.map()) {
     if (!deployment.has_runtime &&
         (name == "tensor_parallel" || name == "pipeline_parallel" || name == "block_size")) {

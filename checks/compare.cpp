@@ -9,6 +9,14 @@
 namespace kvcontract {
 namespace {
 
+std::string why_family_is_unknown(const RecognisedModel& file) {
+  if (file.family_name.is_nothing()) return "this model names no family";
+  if (file.lacking_section.empty())
+    return file.family_name.literal() + " is not a family that we know";
+  return fmt::format("a {} model describes its text model in `{}`, which this file lacks",
+                     file.family_name.plain(), file.lacking_section);
+}
+
 void block_on(FamilyScope& model, const FamilyScope::Missing& missing, Comparisons& out) {
   const RecognisedModel& file = model.file();
   std::vector<std::string> keys;
@@ -20,10 +28,7 @@ void block_on(FamilyScope& model, const FamilyScope::Missing& missing, Compariso
     reason = fmt::format(
         "{}, so we cannot tell its cache; state {} with --set, or write a family file and give "
         "--contracts DIR",
-        file.family_name.is_nothing()
-            ? "this model names no family"
-            : file.family_name.literal() + " is not a family that we know",
-        listed(missing.quantities));
+        why_family_is_unknown(file), listed(missing.quantities));
   } else if (const Value why = model.get("declines"); why.is(Value::Type::text)) {
     reason = fmt::format("this {} model {}, so we cannot tell its cache", file.family_name.plain(),
                          why.text());
@@ -45,7 +50,7 @@ bool compare_each_model(Binding& binding, Comparisons& out) {
   for (std::size_t index = 0; index < binding.models.size(); ++index) {
     FamilyScope& model = binding.models[index];
     const std::string& path = model.file().document->path;
-    if (const auto missing = model.missing()) {
+    if (const auto& missing = model.missing()) {
       block_on(model, *missing, out);
       served_is_whole = served_is_whole && index > 0;
       // A broken rule may be why, but what is merely undecided has been said.

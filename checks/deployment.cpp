@@ -2,14 +2,14 @@
 
 namespace kvcontract {
 
-Binding::Binding(const Deployment& given, std::vector<Patch> patches)
+Binding::Binding(const Deployment& given, std::vector<Patch> patches, const Value& settings)
     : deployment(given),
       evaluation(std::move(patches)),
-      runtime(evaluation, *given.runtime, given.runtime_files, given.settings, bind_models()) {}
+      runtime(evaluation, *given.runtime, given.runtime_files, settings, bind_models(settings)) {}
 
-FamilyScope* Binding::bind_models() {
+FamilyScope* Binding::bind_models(const Value& settings) {
   for (const DeployedModel& model : deployment.models) {
-    models.emplace_back(evaluation, model.file, deployment.settings);
+    models.emplace_back(evaluation, model.file, settings);
   }
   return models.empty() ? nullptr : &models.front();
 }

@@ -42,7 +42,10 @@ struct Deployment {
 // A deployment's contracts, ready to be evaluated.
 class Binding {
  public:
-  explicit Binding(const Deployment& given, std::vector<Patch> patches = {});
+  explicit Binding(const Deployment& given, std::vector<Patch> patches = {})
+      : Binding(given, std::move(patches), given.settings) {}
+  // With other settings in place of the deployment's.
+  Binding(const Deployment& given, std::vector<Patch> patches, const Value& settings);
 
   const Deployment& deployment;
   Evaluation evaluation;
@@ -50,7 +53,7 @@ class Binding {
   RuntimeScope runtime;
 
  private:
-  FamilyScope* bind_models();
+  FamilyScope* bind_models(const Value& settings);
 };
 
 }  // namespace kvcontract

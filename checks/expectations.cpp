@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "contracts/functions.h"
 #include "contracts/shapes.h"
 #include "core/checked.h"
-#include "core/quantity.h"
 
 namespace kvcontract {
 namespace {
@@ -160,17 +158,11 @@ std::optional<Model> stated_model(RuntimeScope& runtime) {
     const Size value_length = is_latent ? 0 : count("value_length");
     if (!heads || !key_length || !value_length) return std::nullopt;
     const Size window = count("sliding_window");
-    model.layers.push_back({window ? LayerKind::sliding : LayerKind::full,
-                            LayerCache{*heads, *key_length, *value_length, window}});
-    if (!stores) model.layers.back() = {LayerKind::none, std::nullopt};
-    for (const Quantity& quantity : quantities()) {
-      if (quantity.owner != Quantity::Owner::model) continue;
-      const Value value = runtime.get(quantity.name);
-      model.hparams[std::string(quantity.name)].push_back(value.is_known() ? value : Value::null());
-    }
+    const Layer storing_layer{window ? LayerKind::sliding : LayerKind::full,
+                              LayerCache{*heads, *key_length, *value_length, window}};
+    model.add_layer(stores ? storing_layer : Layer(),
+                    [&](std::string_view name) { return runtime.get(name); });
   }
-  std::erase_if(model.hparams,
-                [](const auto& entry) { return common_value(entry.second) == Value::null(); });
   return model;
 }
 

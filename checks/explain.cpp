@@ -6,22 +6,30 @@
 
 #include "checks/check.h"
 #include "checks/gather.h"
-#include "checks/runtime_errors.h"
 #include "core/quantity.h"
 #include "diagnosis/error_finding.h"
-#include "diagnosis/log_scan.h"
 
 namespace kvcontract {
 namespace {
 
-// A log prints what a model's file states, and leaves out what follows from that.
-Value::Map with_usual_defaults(Value::Map facts) {
+// A log prints what a model's file states, and leaves out what follows from that. These are only
+// guesses, so any other input outranks them.
+Value::Map with_usual_defaults(Value::Map facts, const Deployment& deployment) {
   const Value stated(facts);
   const Value& heads = stated["attention_head_count"];
   if (!heads.is_known()) return facts;
-  facts.emplace("attention_head_count_kv", heads);
+  Binding binding(deployment);
+  const auto guess = [&](const char* name, const Value& value) {
+    bool is_stated = false;
+    binding.runtime.in_case({}, [&] {
+      is_stated = std::ranges::any_of(binding.runtime.statements(name), &Value::has_content,
+                                      &Statement::value);
+    });
+    if (!is_stated) facts.emplace(name, value);
+  };
+  guess("attention_head_count_kv", heads);
   if (stated["embedding_length"].is_known())
-    facts.emplace("key_length", stated["embedding_length"].integer() / heads.integer());
+    guess("key_length", stated["embedding_length"].integer() / heads.integer());
   return facts;
 }
 
@@ -110,20 +118,27 @@ void add_findings(const std::vector<LoggedError>& errors, const RuntimeErrors& r
   if (report.findings.empty() && unexplained_guess) report.findings.push_back(*unexplained_guess);
 }
 
-}  // namespace
-
-Report explain(Library& library, const Request& request, std::istream& log,
-               const std::string& log_name) {
-  std::vector<Deployment> deployments = gather(library, request);
+Deployment first_of(std::vector<Deployment> deployments) {
   Deployment& deployment = deployments[0];
   if (deployments.size() > 1) {
     deployment.opening.unchecked.push_back(
         {Unchecked::Kind::open, "the other models",
          fmt::format("only {} was used; name the one that was run", deployment.opening.name)});
   }
-  const RuntimeErrors runtimes(library, request, deployment);
-  const LogScan scan = LogScanner(runtimes.patterns()).scan(log, log_name);
-  const Value::Map facts = with_usual_defaults(scan.facts);
+  return std::move(deployment);
+}
+
+}  // namespace
+
+LogExplainer::LogExplainer(Library& library, const Request& request)
+    : deployment_(first_of(gather(library, request))),
+      runtimes_(library, request, deployment_),
+      scanner_(runtimes_.patterns()) {}
+
+Report LogExplainer::explain(std::istream& log, const std::string& log_name) const {
+  const LogScan scan = scanner_.scan(log, log_name);
+  const Value::Map facts = with_usual_defaults(scan.facts, deployment_);
+  Deployment deployment = deployment_;
   add_logged(facts, deployment);
 
   const Report checked = check(deployment);
@@ -135,7 +150,7 @@ Report explain(Library& library, const Request& request, std::istream& log,
   if (!deployment.models.empty() && !checked.model) keep_why_no_model(checked, report);
 
   ModelSizes model(layer_sizes(deployment), scan.facts);
-  add_findings(scan.errors, runtimes, facts, model, report);
+  add_findings(scan.errors, runtimes_, facts, model, report);
   if (report.findings.empty()) {
     report.unchecked.push_back(blocked_by(
         InputError({.file = log_name}, "this log holds no shape error that we recognise")));

@@ -3,15 +3,24 @@
 #include <istream>
 #include <string>
 
-#include "checks/request.h"
-#include "contracts/library.h"
-#include "core/report.h"
+#include "checks/runtime_errors.h"
+#include "diagnosis/log_scan.h"
 
 namespace kvcontract {
 
-// A finding for each shape error in the log, the first one first. With none, or with bad input, the
-// report is blocked. Throws InputError for a bad flag.
-Report explain(Library& library, const Request& request, std::istream& log,
-               const std::string& log_name);
+class LogExplainer {
+ public:
+  // Reads the request's files, and borrows both arguments. Throws InputError for a bad flag.
+  LogExplainer(Library& library, const Request& request);
+
+  // A finding for each shape error in the log, the first one first. With none, or with bad input,
+  // the report is blocked.
+  Report explain(std::istream& log, const std::string& log_name) const;
+
+ private:
+  Deployment deployment_;
+  RuntimeErrors runtimes_;
+  LogScanner scanner_;
+};
 
 }  // namespace kvcontract

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <map>
 
-#include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "readers/dotted_keys.h"
 #include "readers/json.h"
+#include "readers/table.h"
 #include "readers/words.h"
 
 namespace kvcontract {

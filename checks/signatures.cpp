@@ -5,8 +5,8 @@
 #include "checks/compare.h"
 #include "checks/fit.h"
 #include "contracts/shapes.h"
-#include "contracts/table.h"
 #include "core/text.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "contracts/functions.h"
 #include "core/checked.h"
 #include "core/dtype.h"
 

@@ -6,7 +6,6 @@
 
 #include "checks/compare.h"
 #include "checks/fit.h"
-#include "contracts/functions.h"
 #include "contracts/shapes.h"
 #include "core/checked.h"
 #include "core/quantity.h"
@@ -21,11 +20,13 @@ struct Pieces {
   bool sharded = false;
 };
 
-Pieces find_pieces(const StoredWeights& stored, const std::string& name) {
+Pieces find_pieces(const StoredWeights& stored, std::string name, const Packing& packing) {
+  if (!packing.suffix.empty()) name += '.' + packing.suffix;
   if (const Weight* whole = stored.find(name)) return {{whole}};
+  if (packing.shard_suffix.empty()) return {};
   Pieces pieces{.sharded = true};
-  while (const Weight* shard =
-             stored.find(fmt::format("{}.shard.{}", name, pieces.weights.size()))) {
+  while (const Weight* shard = stored.find(
+             fmt::format("{}.{}.{}", name, packing.shard_suffix, pieces.weights.size()))) {
     pieces.weights.push_back(shard);
   }
   return pieces;
@@ -165,8 +166,7 @@ class WeightComparer {
     const Weight* any_part = stored_.first_under(name + '.');
     if (any_part == nullptr && (any_part = stored_.find(name)) == nullptr) return false;
     for (const Packing& packing : scope_.contract().packings) {
-      const Pieces pieces =
-          find_pieces(stored_, packing.suffix.empty() ? name : name + '.' + packing.suffix);
+      const Pieces pieces = find_pieces(stored_, name, packing);
       if (pieces.weights.empty()) continue;
       if (pieces.sharded && !is_whole()) return true;  // its other shards are in a missing file
       const Weight& first_piece = *pieces.weights[0];
@@ -179,7 +179,7 @@ class WeightComparer {
         }
       }
       if (fits.empty()) continue;
-      record(tensor, packing, first_piece, fits);
+      record(tensor, packing, pieces, fits);
       if (!pieces.sharded && !may_infer_ && fits[0].holds() && fits[0].trace.indices.empty())
         sound_in_any_layer_.insert(likeness);
       return true;
@@ -207,8 +207,9 @@ class WeightComparer {
     return fit;
   }
 
-  void record(const Tensor& tensor, const Packing& packing, const Weight& weight,
+  void record(const Tensor& tensor, const Packing& packing, const Pieces& pieces,
               std::vector<Fit>& fits) {
+    const Weight& weight = *pieces.weights[0];
     std::stable_sort(fits.begin(), fits.end(),
                      [](const Fit& a, const Fit& b) { return a.misfits() < b.misfits(); });
     const Fit& fit = fits[0];
@@ -216,7 +217,7 @@ class WeightComparer {
     if (may_infer_ && is_clear && infer_from(scope_, fit, weight.origin)) out_.inferred = true;
 
     const auto message = [&] {
-      const bool is_repacked = fit.found != weight.shape && !weight.name.ends_with(".shard.0");
+      const bool is_repacked = fit.found != weight.shape && !pieces.sharded;
       return fmt::format("`{}` is {}{}, but the hyperparameters make it {}", weight.name,
                          to_string(fit.found),
                          is_repacked ? " when unpacked from " + packing.name : "",

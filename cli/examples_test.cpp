@@ -5,8 +5,9 @@
 #include <filesystem>
 
 #include "cli/test_run.h"
-#include "contracts/table.h"
 #include "core/text.h"
+#include "readers/table.h"
+#include "readers/toml.h"
 #include "rulebook/rulebook.h"
 
 namespace kvcontract {

@@ -13,12 +13,12 @@ Report explained(const Arguments& arguments) {
   try {
     Library library(arguments.contract_folders);
     if (arguments.log_path == "-")
-      return explain(library, arguments.request, std::cin, "standard input");
+      return LogExplainer(library, arguments.request).explain(std::cin, "standard input");
     std::ifstream log(arguments.log_path, std::ios::binary);
     if (!log)
       throw InputError({.file = arguments.log_path},
                        "cannot be opened: " + std::generic_category().message(errno));
-    return explain(library, arguments.request, log, arguments.log_path);
+    return LogExplainer(library, arguments.request).explain(log, arguments.log_path);
   } catch (const InputError& error) {
     return {.unchecked = {blocked_by(error)}};
   }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "contracts/functions.h"
 #include "contracts/shapes.h"
 #include "core/error.h"
 

@@ -42,6 +42,7 @@ struct Tensor {
 struct Packing {
   std::string name;
   std::string suffix;
+  std::string shard_suffix;  // that a shard's number follows; empty if it is always whole
   std::optional<Expression> when;
   Expression unpacked;  // the matrix's shape, or a list of just its element count
 };

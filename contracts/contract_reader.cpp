@@ -4,9 +4,9 @@
 
 #include "contracts/limits.h"
 #include "contracts/names.h"
-#include "contracts/table.h"
 #include "contracts/tokens.h"
 #include "core/quantity.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {
@@ -104,9 +104,10 @@ FileKind read_file_kind(const std::string& name, const Table& table) {
 }
 
 Packing read_packing(const std::string& name, const Table& table) {
-  table.allow({"suffix", "when", "unpacked"});
+  table.allow({"suffix", "shard_suffix", "when", "unpacked"});
   return {name, require_type(table.required("suffix"), Value::Type::text).text(),
-          optional_expression(table, "when"), parse_expression(table.required("unpacked"))};
+          table.text("shard_suffix"), optional_expression(table, "when"),
+          parse_expression(table.required("unpacked"))};
 }
 
 std::vector<OperandUse> read_operand_uses(const Table& table, std::string_view key,

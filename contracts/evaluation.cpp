@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cassert>
 
-#include "contracts/functions.h"
 #include "contracts/limits.h"
 #include "core/error.h"
 #include "core/text.h"

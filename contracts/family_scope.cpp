@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "contracts/functions.h"
 #include "core/error.h"
 #include "core/quantity.h"
 
@@ -71,7 +70,12 @@ Value FamilyScope::quantity(std::string_view name) {
   return !value.is_nothing() ? value : may_lack ? Value::null() : Value::unknown();
 }
 
-std::optional<FamilyScope::Missing> FamilyScope::missing() {
+const std::optional<FamilyScope::Missing>& FamilyScope::missing() {
+  if (!missing_) missing_.emplace(find_missing());
+  return *missing_;
+}
+
+std::optional<FamilyScope::Missing> FamilyScope::find_missing() {
   if (get("declines").is(Value::Type::text)) return Missing{.quantities = {"layer_kind"}};
   Missing missing;
   const auto need = [&](const std::string& name) {
@@ -118,15 +122,8 @@ Model FamilyScope::model() {
   const std::int64_t layer_count = get("block_count").integer();
   for (std::int64_t index = 0; index < layer_count; ++index) {
     const Evaluation::Bound bound(evaluation(), "layer", index);
-    model.layers.push_back(layer());
-    for (const Quantity& each : quantities()) {
-      if (each.owner != Quantity::Owner::model) continue;
-      const Value value = quantity(each.name);
-      model.hparams[std::string(each.name)].push_back(value.is_known() ? value : Value::null());
-    }
+    model.add_layer(layer(), [&](std::string_view name) { return quantity(name); });
   }
-  std::erase_if(model.hparams,
-                [](const auto& entry) { return common_value(entry.second) == Value::null(); });
   return model;
 }
 

@@ -28,7 +28,7 @@ class FamilyScope : public Scope {
     std::vector<std::string> quantities;
     std::vector<std::string> keys;  // that would have stated the first of them
   };
-  std::optional<Missing> missing();
+  const std::optional<Missing>& missing();
 
   // Needs nothing to be missing.
   Model model();
@@ -38,10 +38,12 @@ class FamilyScope : public Scope {
   Value read_key(const std::string& name) override;
 
  private:
+  std::optional<Missing> find_missing();
   Layer layer();
 
   const RecognisedModel& file_;
   Value settings_;
+  std::optional<std::optional<Missing>> missing_;  // once it has been looked for
 };
 
 }  // namespace kvcontract

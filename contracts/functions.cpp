@@ -309,18 +309,4 @@ std::vector<std::string> function_names() {
   return names;
 }
 
-std::optional<bool> truth_of(const Value& value) {
-  if (value.is(Type::unknown)) return std::nullopt;
-  if (value.is_nothing()) return false;
-  if (value.is(Type::boolean)) return value.boolean();
-  return (value.is_number() ? value : length({&value, 1})) != Value(0);
-}
-
-std::optional<std::int64_t> whole_number(const Value& value) {
-  if (value.is(Type::integer)) return value.integer();
-  if (!value.is(Type::real) || !(std::abs(value.real()) < 0x1p53)) return std::nullopt;
-  if (value.real() != std::floor(value.real())) return std::nullopt;
-  return static_cast<std::int64_t>(value.real());
-}
-
 }  // namespace kvcontract

@@ -1,7 +1,6 @@
 // The operators and built-in functions of expressions.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,11 +27,5 @@ struct Function {
 
 const Function* find_function(std::string_view name);
 std::vector<std::string> function_names();
-
-// False for nothing, false, zero and whatever is empty. Empty for an unknown.
-std::optional<bool> truth_of(const Value& value);
-
-// 4 for 4 and for 4.0.
-std::optional<std::int64_t> whole_number(const Value& value);
 
 }  // namespace kvcontract

@@ -8,10 +8,11 @@
 
 #include "contracts/contract_reader.h"
 #include "contracts/limits.h"
-#include "contracts/table.h"
 #include "core/embedded.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/table.h"
+#include "readers/toml.h"
 
 namespace kvcontract {
 

@@ -5,9 +5,6 @@
 
 namespace kvcontract::limits {
 
-constexpr std::size_t toml_bytes = 1 << 20;
-// toml++ recurses once for each dot of a key, and columns cost the length of their line.
-constexpr std::size_t toml_line_bytes = 4096;
 // It bounds the depth of an expression too, and so the stack that parsing it takes.
 constexpr std::size_t expression_bytes = 4096;
 constexpr int expression_nesting = 48;

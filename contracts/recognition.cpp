@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "contracts/scope.h"
-#include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {
@@ -135,6 +135,8 @@ RecognisedModel recognise_model(Library& library, const Dialect& dialect, const 
     model.keys = model.family != nullptr ? with_defaults(inner, model.family->defaults) : inner;
   }
 
+  if (model.family != nullptr && model.family->wraps)
+    model.lacking_section = model.family->wraps->text();
   model.family_known =
       model.family != nullptr && !model.family->wraps && model.family->name != "base";
   if (!model.family_known) model.family = library.family(dialect.name, "base");

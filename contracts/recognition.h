@@ -16,6 +16,7 @@ struct RecognisedModel {
   Value family_name;                 // of the text model
   const Contract* family = nullptr;  // the dialect's `base` if that family is unknown
   bool family_known = false;
+  std::string lacking_section;  // where a wrapper should have had its text model
 
   Value file;                        // all its keys
   Value keys;                        // those of the text model, with the family's defaults

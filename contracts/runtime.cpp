@@ -6,9 +6,9 @@
 
 #include "contracts/contract_reader.h"
 #include "contracts/limits.h"
-#include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "contracts/functions.h"
 #include "core/checked.h"
 #include "core/dtype.h"
 #include "core/error.h"

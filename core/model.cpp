@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/quantity.h"
+
 namespace kvcontract {
 namespace {
 
@@ -31,6 +33,18 @@ bool attends(LayerKind kind) { return kind != LayerKind::recurrent && kind != La
 bool Model::has_cache() const {
   return std::any_of(layers.begin(), layers.end(),
                      [](const Layer& layer) { return layer.cache.has_value(); });
+}
+
+void Model::add_layer(Layer layer, const std::function<Value(std::string_view)>& value_of) {
+  layers.push_back(layer);
+  for (const Quantity& quantity : quantities()) {
+    if (quantity.owner != Quantity::Owner::model) continue;
+    const Value value = value_of(quantity.name);
+    if (!value.has_content() && !hparams.contains(quantity.name)) continue;
+    std::vector<Value>& by_layer = hparams[std::string(quantity.name)];
+    by_layer.resize(layers.size() - 1, Value::null());
+    by_layer.push_back(value.is_known() ? value : Value::null());
+  }
 }
 
 std::optional<Value> common_value(const std::vector<Value>& by_layer) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -52,6 +53,8 @@ struct Model {
   std::map<std::string, std::vector<Value>, std::less<>> hparams;
 
   bool has_cache() const;
+  // Appends a layer, at which each of the model's quantities has the value that `value_of` gives.
+  void add_layer(Layer layer, const std::function<Value(std::string_view quantity)>& value_of);
 };
 
 // The value that all layers share, leaving out nulls, or empty if they differ.

@@ -90,4 +90,41 @@ std::string_view describe(Value::Type type) {
   return names[static_cast<std::size_t>(type)];
 }
 
+std::optional<bool> truth_of(const Value& value) {
+  switch (value.type()) {
+    case Value::Type::unknown:
+      return std::nullopt;
+    case Value::Type::boolean:
+      return value.boolean();
+    case Value::Type::integer:
+    case Value::Type::real:
+      return value.real() != 0;
+    case Value::Type::text:
+      return !value.text().empty();
+    case Value::Type::list:
+      return !value.list().empty();
+    case Value::Type::map:
+      return !value.map().empty();
+    case Value::Type::unread_list:
+      return value.unread_length() != 0;
+    default:
+      return false;
+  }
+}
+
+std::optional<std::int64_t> whole_number(const Value& value) {
+  if (value.is(Value::Type::integer)) return value.integer();
+  if (!value.is(Value::Type::real) || !(std::abs(value.real()) < 0x1p53)) return std::nullopt;
+  if (value.real() != std::floor(value.real())) return std::nullopt;
+  return static_cast<std::int64_t>(value.real());
+}
+
+Value merged(const Value& base, const Value& over) {
+  if (!base.is(Value::Type::map) || !over.is(Value::Type::map)) return over;
+  Value::Map members = base.map();
+  for (const auto& [name, member] : over.map()) members[name] = merged(base[name], member);
+  // The base's place keeps an amended entry where it was in the order.
+  return Value(std::move(members)).from(base);
+}
+
 }  // namespace kvcontract

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -88,5 +89,14 @@ class Value {
 
 // "an integer", "a string": for messages.
 std::string_view describe(Value::Type type);
+
+// False for nothing, false, zero and whatever is empty. Empty for an unknown.
+std::optional<bool> truth_of(const Value& value);
+
+// 4 for 4 and for 4.0.
+std::optional<std::int64_t> whole_number(const Value& value);
+
+// `over` laid on `base`: maps are merged key by key, and anything else is replaced.
+Value merged(const Value& base, const Value& over);
 
 }  // namespace kvcontract

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/embedded.h"
+#include "readers/toml.h"
 
 namespace kvcontract {
 

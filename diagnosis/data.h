@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "contracts/table.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 

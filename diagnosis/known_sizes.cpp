@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "contracts/contract_reader.h"
-#include "contracts/functions.h"
 #include "contracts/shapes.h"
 #include "diagnosis/data.h"
 

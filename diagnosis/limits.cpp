@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "contracts/functions.h"
 #include "core/quantity.h"
 #include "diagnosis/mistakes.h"
 #include "diagnosis/size_pairs.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "contracts/functions.h"
 #include "contracts/shapes.h"
 #include "core/quantity.h"
 #include "diagnosis/mistakes.h"

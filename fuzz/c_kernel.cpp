@@ -1,6 +1,5 @@
 #include "fuzz/c_kernel.h"
 
-#include <algorithm>
 #include <string>
 
 #include "core/error.h"
@@ -26,17 +25,10 @@ Status call_in_process(const CKernel& kernel, CallArguments arguments) {
           "it returned " + std::to_string(result) + ' ' + printable(reason)};
 }
 
-Feature feature_named(std::string_view name) {
-  const auto* found = std::find(std::begin(feature_names), std::end(feature_names), name);
-  if (found == std::end(feature_names))
-    throw InputError({}, "there is no feature `" + std::string(name) + "`");
-  return static_cast<Feature>(found - feature_names);
-}
-
-std::vector<std::string_view> words_in(std::string_view text) {
+std::vector<std::string> words_in(std::string_view text) {
   std::vector<std::string_view> words = split(text, ' ');
   std::erase(words, "");
-  return words;
+  return {words.begin(), words.end()};
 }
 
 Space space_of(const CKernel& kernel) {
@@ -50,10 +42,9 @@ Space space_of(const CKernel& kernel) {
       values.emplace_back(std::string(value));
     space.fix(setting.substr(0, equals), values);
   }
-  for (const std::string_view name : words_in(kernel.with))
-    space.features.insert(feature_named(name));
-  for (const std::string_view name : words_in(kernel.without))
-    space.features.erase(feature_named(name));
+  space.features.merge(named_features(words_in(kernel.with), "WITH"));
+  for (const Feature feature : named_features(words_in(kernel.without), "WITHOUT"))
+    space.features.erase(feature);
   // Some of its flaws lie in views that whole tensors do not show.
   if (space.has(Feature::invalid)) throw InputError({}, "`invalid` is only for `kvcontract fuzz`");
   return space;

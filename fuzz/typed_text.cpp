@@ -9,11 +9,11 @@
 #include "checks/check.h"
 #include "checks/explain.h"
 #include "checks/gather.h"
-#include "contracts/table.h"
 #include "core/text.h"
 #include "project/project_file.h"
 #include "properties/replay.h"
 #include "readers/formats.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {
@@ -119,14 +119,14 @@ bool fuzz_contract(std::string_view text) {
 }
 
 bool fuzz_log(std::string_view text) {
-  // A log that prints no sizes of its own is ranked against these.
+  static const Request bare;
+  static const Request sized{.settings = stated_sizes()};
+  static const LogExplainer by_its_own_sizes(built_in_library(), bare);
+  static const LogExplainer by_stated_sizes(built_in_library(), sized);
   const bool has_sizes = text.find("num_attention_heads") != std::string_view::npos;
-  // With no runtime, the messages of all would be compiled for every input.
-  const char* runtime = text.find("ValueError") != std::string_view::npos ? "vllm" : "autoawq";
-  const Request request{.runtime = runtime,
-                        .settings = has_sizes ? std::vector<std::string>() : stated_sizes()};
+  const LogExplainer& explainer = has_sizes ? by_its_own_sizes : by_stated_sizes;
   std::istringstream log{std::string(text)};
-  return accepts([&] { return audit(explain(built_in_library(), request, log, "log")); });
+  return accepts([&] { return audit(explainer.explain(log, "log")); });
 }
 
 bool fuzz_project(std::string_view text) {

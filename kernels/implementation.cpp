@@ -20,8 +20,8 @@ constexpr KnownImplementation known_implementations[] = {
 
 }  // namespace
 
-std::vector<std::string> implementation_names() {
-  std::vector<std::string> names;
+std::vector<std::string_view> implementation_names() {
+  std::vector<std::string_view> names;
   for (const auto& known : known_implementations) names.emplace_back(known.name);
   return names;
 }

@@ -48,7 +48,7 @@ Kernel<Call> validated(Body body) {
   };
 }
 
-std::vector<std::string> implementation_names();
+std::vector<std::string_view> implementation_names();
 
 // Empty for an unknown name. Only the one that is asked for looks at the machine.
 std::optional<Implementation> find_implementation(std::string_view name);

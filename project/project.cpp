@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 struct Job {
   std::string match;  // of a pattern, if the entry has one
   Request request;
+  const Value* pattern = nullptr;
   std::vector<Report> reports;  // filled beforehand if there is nothing to run
 };
 
@@ -29,6 +30,14 @@ struct Job {
 using Matches = std::map<std::string, const Value*>;
 
 // The parts of one export would each pass alone, whatever they disagree on.
+InputError checked_apart(const Value& pattern, const std::string& first,
+                         const std::string& second) {
+  return {*pattern.origin(),
+          fmt::format("{} and {} would be checked apart; to check them together, match "
+                      "their folder, and else give each a table of its own",
+                      first, second)};
+}
+
 void refuse_parts_of_one(const Matches& matches) {
   std::map<fs::path, const Matches::value_type*> first_in_folder;
   for (const auto& match : matches) {
@@ -38,10 +47,7 @@ void refuse_parts_of_one(const Matches& matches) {
     const auto& [first, pattern] =
         *first_in_folder.emplace(path.parent_path(), &match).first->second;
     if (pattern == match.second && fs::path(first).extension() == path.extension()) continue;
-    throw InputError(*match.second->origin(),
-                     fmt::format("{} and {} would be checked apart; to check them together, match "
-                                 "their folder, and else give each a table of its own",
-                                 first, match.first));
+    throw checked_apart(*match.second, first, match.first);
   }
 }
 
@@ -75,7 +81,7 @@ std::vector<Job> jobs_of(const ProjectEntry& entry, const fs::path& folder) {
   if (matches.empty() && jobs.empty()) matches[""] = nullptr;
   for (const auto& [match, pattern] : matches) {
     for (const Value& runtime : entry.runtimes.empty() ? Value::List{""} : entry.runtimes) {
-      Request& request = jobs.emplace_back(Job{match, shared}).request;
+      Request& request = jobs.emplace_back(Job{match, shared, pattern}).request;
       request.runtime = runtime.text();
       if (!match.empty()) request.paths.insert(request.paths.begin(), match);
     }
@@ -98,6 +104,30 @@ void run_jobs(const std::vector<Job*>& jobs, const std::vector<std::string>& con
   while (others.size() + 1 < thread_count) others.push_back(std::async(std::launch::async, work));
   work();
   for (std::future<void>& other : others) other.get();
+}
+
+// Files of one extension show only when they are read that one is a model, and another a runtime's.
+void block_parts_without_their_model(std::vector<Job>& jobs) {
+  const auto has_model_file = [](const Report& report) {
+    return std::ranges::count(report.compared, "hyperparameters", &Compared::rule) > 0;
+  };
+  const auto folder_of = [](const Job& job) { return fs::path(job.match).parent_path(); };
+  const auto is_file = [](const Job& job) {
+    std::error_code ignored;
+    return job.pattern != nullptr && fs::is_regular_file(job.match, ignored);
+  };
+  std::map<fs::path, std::string> model_in_folder;
+  for (const Job& job : jobs) {
+    if (has_model_file(job.reports[0]) && is_file(job))
+      model_in_folder.emplace(folder_of(job), job.match);
+  }
+  for (Job& job : jobs) {
+    Report& report = job.reports[0];
+    const auto model = model_in_folder.find(folder_of(job));
+    if (model != model_in_folder.end() && !has_model_file(report) &&
+        report.verdict() == Verdict::pass && is_file(job))
+      report.unchecked.push_back(blocked_by(checked_apart(*job.pattern, model->second, job.match)));
+  }
 }
 
 // What a command line would blame on a flag is in the project file.
@@ -138,6 +168,7 @@ std::vector<Report> check(const Project& project) {
   for (std::size_t index = 0; index < project.entries.size(); ++index) {
     const ProjectEntry& entry = project.entries[index];
     const std::size_t first = reports.size();
+    block_parts_without_their_model(jobs_by_entry[index]);
     for (Job& job : jobs_by_entry[index]) {
       for (Report& report : job.reports) {
         report.name = name_of(entry, job, report);

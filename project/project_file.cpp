@@ -4,9 +4,10 @@
 
 #include <filesystem>
 
-#include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/table.h"
+#include "readers/toml.h"
 
 namespace kvcontract {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "checks/compare.h"
 #include "contracts/addressing.h"
-#include "contracts/functions.h"
 #include "contracts/shapes.h"
 #include "core/error.h"
 

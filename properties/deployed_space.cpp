@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "contracts/functions.h"
 #include "core/error.h"
 #include "core/quantity.h"
 #include "core/text.h"

@@ -10,6 +10,7 @@
 #include "checks/check.h"
 #include "checks/gather.h"
 #include "checks/latent.h"
+#include "core/choice.h"
 #include "core/dtype.h"
 #include "core/text.h"
 #include "kernels/isolation.h"
@@ -24,36 +25,6 @@
 
 namespace kvcontract {
 namespace {
-
-// The place of `name` among `names`. Throws InputError, at the flag, if it has none.
-std::size_t choice_among(const std::vector<std::string>& names, std::string_view name,
-                         std::string_view flag, std::string_view noun) {
-  const auto found = std::find(names.begin(), names.end(), name);
-  if (found != names.end()) return found - names.begin();
-  const std::string hint = did_you_mean(name, names);
-  throw InputError({.flag = fmt::format("{} {}", flag, name)},
-                   fmt::format("there is no {} `{}`{}", noun, name,
-                               hint.empty() ? "; there are " + listed(names, "and", 32) : hint));
-}
-
-std::vector<std::string> strings_of(std::span<const std::string_view> names) {
-  return {names.begin(), names.end()};
-}
-
-std::set<Feature> named_features(const std::vector<std::string>& words, std::string_view flag) {
-  std::set<Feature> features;
-  for (const std::string& word : words) {
-    for (const std::string_view name : split(word, ',')) {
-      if (name == "all") {
-        features.merge(space_with_every_feature().features);
-      } else {
-        features.insert(
-            static_cast<Feature>(choice_among(strings_of(feature_names), name, flag, "feature")));
-      }
-    }
-  }
-  return features;
-}
 
 std::vector<Case> cases_to_replay(const std::string& path) {
   constexpr std::size_t most_bytes = 1 << 22;
@@ -71,8 +42,7 @@ std::vector<Case> cases_to_replay(const std::string& path) {
 }
 
 Operation named_operation(const std::string& name) {
-  return static_cast<Operation>(
-      choice_among(strings_of(operation_names), name, "--op", "operation"));
+  return static_cast<Operation>(choice_among(operation_names, name, "--op", "operation"));
 }
 
 Subject load_users_kernel(const FuzzRequest& options) {
@@ -176,7 +146,7 @@ class FuzzRun {
     }
     if (!options_.precision.empty()) {
       const std::string name = canonical_dtype(options_.precision);
-      choice_among(strings_of(precision_names), name, "--precision", "precision");
+      choice_among(precision_names, name, "--precision", "precision");
       space_.fix("precision", {name});
     }
     const std::optional<Operation> operation =

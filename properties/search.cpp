@@ -92,6 +92,13 @@ class Search {
     ShapeGroups shapes;
   };
 
+  struct Attempt {
+    Case test;
+    Outcome outcome;
+  };
+  // Empty if there is no case of that shape. A null shape is any.
+  using Draw = std::function<std::optional<Case>(const Case* shape)>;
+
   // Every 16th case is large, every 32nd twice as large, and so on. Each size then gets the same
   // share of the time, and a longer run reaches longer contexts. One early climb through the sizes
   // lets a slow kernel meet them too.
@@ -103,55 +110,64 @@ class Search {
     return std::min(std::countr_zero(nth) + 1, most_doublings);
   }
 
-  Outcome check_in(Job& job, const Case& test) const {
+  Attempt attempt_case(Job& job, const Case& test) const {
     constexpr std::size_t most_history = 8192;
     if (job.implementation.isolation) job.history.push_back(test);
     if (job.history.size() > most_history) job.history.pop_front();
-    return check_case(job.implementation, test, space_.layouts);
+    return {test, check_case(job.implementation, test, space_.layouts)};
   }
 
   void run(Job& job, std::int64_t number) {
     RapidCheckChoices choices(effort_.seed, number);
-    const bool isolated = job.implementation.isolation != nullptr;
     const int doublings = doublings_of(number);
     Coverage& coverage = doublings > 0 ? *choices.among(large_turns_)
                                        : *turns_[(number - number / large_period) % turns_.size()];
-    const ShapeGroups::Group group{coverage.topic, doublings > 0,
-                                   number / (doublings > 0 ? 2 * large_period : group_size)};
-    std::optional<Case> test;
-    Outcome outcome;
+    const Draw draw = [&](const Case* shape) {
+      return draw_case(space_, coverage.topic, choices, doublings, shape).test;
+    };
+    std::optional<Attempt> attempt;
+    if (job.implementation.isolation) {
+      const std::int64_t group = number / (doublings > 0 ? 2 * large_period : group_size);
+      attempt = attempt_in_group(job, {coverage.topic, doublings > 0, group}, number == 0, draw);
+    } else if (const std::optional<Case> test = draw(nullptr)) {
+      attempt = attempt_case(job, *test);
+    }
+    if (attempt) record(job, number, coverage, std::move(*attempt));
+  }
+
+  // Where the kernel declines the group's shape, others are tried until it takes one.
+  std::optional<Attempt> attempt_in_group(Job& job, const ShapeGroups::Group& group, bool is_first,
+                                          const Draw& draw) const {
+    std::optional<Attempt> latest;
     const auto is_declined = [&](const Case* shape) {
-      const std::optional<Case> drawn =
-          draw_case(space_, coverage.topic, choices, doublings, shape).test;
-      if (!drawn) return false;
-      test = isolated && number == 0 ? gentlest(space_, *drawn) : *drawn;
-      outcome = check_in(job, *test);
-      return outcome.kind == Outcome::Kind::declined;
+      const std::optional<Case> test = draw(shape);
+      if (test) latest = attempt_case(job, is_first ? gentlest(space_, *test) : *test);
+      return test && latest->outcome.kind == Outcome::Kind::declined;
     };
     // One group in four stays declined, so that the report shows what the kernel does not take.
-    if (is_declined(isolated ? job.shapes.of(group) : nullptr) && isolated &&
-        (group.large || group.number % 4 != 0)) {
-      const auto probe = [&](const Case& small) {
-        const Outcome probed = check_in(job, small);
-        if (probed.violated()) {
-          test = small;
-          outcome = probed;
-        }
-        return probed.kind;
-      };
-      for (const Case& shape : job.shapes.stand_ins(group, probe)) {
-        if (outcome.violated() || !is_declined(&shape)) break;
-      }
-    }
-    if (!test) return;
+    const bool stays_declined = !group.large && group.number % 4 == 0;
+    if (!is_declined(job.shapes.of(group)) || stays_declined) return latest;
 
+    const auto probe = [&](const Case& small) {
+      const Attempt probed = attempt_case(job, small);
+      if (probed.outcome.violated()) latest = probed;
+      return probed.outcome.kind;
+    };
+    for (const Case& shape : job.shapes.stand_ins(group, probe)) {
+      if (latest->outcome.violated() || !is_declined(&shape)) break;
+    }
+    return latest;
+  }
+
+  void record(const Job& job, std::int64_t number, Coverage& coverage, Attempt attempt) {
+    const bool isolated = job.implementation.isolation != nullptr;
     const std::scoped_lock lock(mutex_);
-    result_.count(coverage, *test, outcome);
-    if (isolated && result_.cases() == 1 && outcome.kind == Outcome::Kind::held)
+    result_.count(coverage, attempt.test, attempt.outcome);
+    if (isolated && result_.cases() == 1 && attempt.outcome.kind == Outcome::Kind::held)
       warm_up_seconds_ = stopwatch_.seconds();
-    if (outcome.violated() && number < end_) {
+    if (attempt.outcome.violated() && number < end_) {
       end_ = number;
-      result_.failure = {*test, std::move(outcome), *test};
+      result_.failure = {attempt.test, std::move(attempt.outcome), attempt.test};
       history_of_failure_.assign(job.history.begin(), job.history.end() - (isolated ? 1 : 0));
     }
     result_.seconds = stopwatch_.seconds();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/choice.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "properties/cache_model.h"
@@ -121,6 +122,20 @@ Space space_with_every_feature() {
   }
   space.features.erase(Feature::huge_pool);
   return space;
+}
+
+std::set<Feature> named_features(const std::vector<std::string>& words, std::string_view flag) {
+  std::set<Feature> features;
+  for (const std::string& word : words) {
+    for (const std::string_view name : split(word, ',')) {
+      if (name == "all") {
+        features.merge(space_with_every_feature().features);
+      } else {
+        features.insert(static_cast<Feature>(choice_among(feature_names, name, flag, "feature")));
+      }
+    }
+  }
+  return features;
 }
 
 double work_of(const Case& test) {

@@ -66,6 +66,9 @@ struct Space {
 // Every feature but huge pools, which an implementation that copies its cache cannot afford.
 Space space_with_every_feature();
 
+// Each word is a list with commas, or "all". Throws InputError, at the flag, for another name.
+std::set<Feature> named_features(const std::vector<std::string>& words, std::string_view flag);
+
 // About the multiply-adds that one run of the case takes, with its preparation.
 double work_of(const Case& test);
 

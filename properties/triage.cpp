@@ -31,6 +31,19 @@ class Triage {
         seconds_(seconds) {}
 
   void run(const std::vector<Case>& history) {
+    narrow_down(history);
+    rule_out_second_calls();
+  }
+
+ private:
+  static constexpr std::int64_t most_runs = 4096;
+
+  struct Tally {
+    std::int64_t runs = 0;
+    std::int64_t wrong = 0;
+  };
+
+  void narrow_down(const std::vector<Case>& history) {
     const Counterexample found = failure_;
     // Most faults follow from the call alone, and then a new process for each step is a waste.
     isolation_.hurry(true);
@@ -48,13 +61,21 @@ class Triage {
                         "it was wrong once, and right in every run since: " + found.outcome.detail};
   }
 
- private:
-  static constexpr std::int64_t most_runs = 4096;
-
-  struct Tally {
-    std::int64_t runs = 0;
-    std::int64_t wrong = 0;
-  };
+  // A property that compares calls blames what it changed between them, such as NaN. That is wrong
+  // if the kernel fails as well when nothing is changed.
+  void rule_out_second_calls() {
+    Case control = failure_.test;
+    if (!is_attention(control.operation) || failure_.outcome.property != control.property ||
+        control.property == Property::paged_equals_dense ||
+        control.property == Property::refuses_invalid)
+      return;
+    control.property = Property::paged_equals_dense;
+    control.repeats = 8;
+    const Counterexample blamed = failure_;
+    if (why_unrunnable(control, space_.layouts).empty() && reproduces(failure_.earlier, control) &&
+        failure_.outcome.property != Property::repeatable)
+      failure_ = blamed;
+  }
 
   // The phases share the time, but a late one still gets a little.
   double phase_seconds() const { return std::max(seconds_ - since_start_.seconds(), seconds_ / 8); }

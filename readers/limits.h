@@ -23,6 +23,10 @@ constexpr std::uint64_t operands = 1 << 16;     // of all the functions in a mod
 constexpr std::uint64_t onnx_fields = 1 << 22;  // nodes, weights and the like
 constexpr std::uint64_t parts = 1 << 14;
 
+constexpr std::uint64_t toml_bytes = mebibyte;
+// toml++ recurses once for each dot of a key, and columns cost the length of their line.
+constexpr std::uint64_t toml_line_bytes = 4096;
+
 // Of a longer list or map, such as a vocabulary, only the length is kept.
 constexpr std::uint64_t kept_members = 8192;
 // The key of a value repeats only this much of its parent's, which every sibling would copy.

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "contracts/table.h"
 #include "core/embedded.h"
+#include "readers/table.h"
+#include "readers/toml.h"
 
 namespace kvcontract {
 

@@ -2,6 +2,7 @@
 
 #include "contracts/scope.h"
 #include "core/embedded.h"
+#include "readers/toml.h"
 
 namespace kvcontract {
 
@@ -30,6 +31,8 @@ Recipe read_recipe() {
               .distinct = listed_expressions(file, "distinct"),
               .needs = listed_expressions(file, "needs"),
               .towers = file.texts("towers"),
+              .layer_lists = file.texts("layer_lists"),
+              .layer_strings = file.texts("layer_strings"),
               .keys = named_expressions(file, "keys"),
               .tower_keys = named_expressions(file, "tower_keys")};
   for (const auto& [quantity, keys] : file.members("follows")) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "contracts/contract.h"
-#include "contracts/table.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 
@@ -14,6 +14,8 @@ struct Recipe {
   std::vector<Expression> distinct;
   std::vector<Expression> needs;
   std::vector<std::string> towers;
+  std::vector<std::string> layer_lists;
+  std::vector<std::string> layer_strings;
   ByName<std::vector<std::string>> followed;  // the quantities that each key may repeat
   ByName<Expression> keys;
   ByName<Expression> tower_keys;

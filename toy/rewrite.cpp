@@ -1,5 +1,7 @@
 #include "toy/rewrite.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <limits>
 #include <set>
@@ -18,10 +20,19 @@ bool is_tower(const std::string& key) {
   return std::count(recipe().towers.begin(), recipe().towers.end(), key) > 0;
 }
 
-// Null if the recipe has nothing for this key. "*_id" stands for every key that ends so.
+// As a shell matches: "*_id" stands for every key that ends so.
+bool is_named(const std::string& key, const std::string& pattern) {
+  return ::fnmatch(pattern.c_str(), key.c_str(), 0) == 0;
+}
+
+bool is_among(const std::string& key, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const auto& pattern) { return is_named(key, pattern); });
+}
+
+// Null if the recipe has nothing for this key.
 const Expression* rule_for(const std::string& key, const ByName<Expression>& rules) {
   for (const auto& [name, rule] : rules) {
-    if (name.starts_with('*') ? key.ends_with(name.substr(1)) : key == name) return &rule;
+    if (is_named(key, name)) return &rule;
   }
   return nullptr;
 }
@@ -30,10 +41,10 @@ bool has_entry_per_layer(const std::string& key, const Value& value, std::int64_
   const bool is_list = value.is(Value::Type::list);
   if (rule_for(key, recipe().keys) != nullptr) return false;
   if (value.is(Value::Type::text))
-    return key.ends_with("pattern") && std::ssize(value.text()) == layer_count;
+    return is_among(key, recipe().layer_strings) && std::ssize(value.text()) == layer_count;
   if (!is_list || std::ssize(value.list()) < layer_count) return false;
   // Layers that predict further tokens may have entries after the last.
-  if (key.find("layer") != std::string::npos || key.starts_with("block_")) return true;
+  if (is_among(key, recipe().layer_lists)) return true;
   return std::ssize(value.list()) == layer_count && layer_count > longest_list_by_chance;
 }
 

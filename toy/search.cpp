@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include "checks/compare.h"
-#include "contracts/functions.h"
 #include "core/checked.h"
 #include "core/quantity.h"
 #include "toy/blind_spots.h"

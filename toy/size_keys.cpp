@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "contracts/family_scope.h"
-#include "contracts/functions.h"
 #include "core/error.h"
 
 namespace kvcontract {

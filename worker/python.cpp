@@ -12,8 +12,7 @@ namespace kvcontract {
 
 std::span<const EmbeddedFile> built_in_python();
 
-std::unique_ptr<Process> start_python(const std::string& module,
-                                      const std::vector<std::string>& arguments, int shared) {
+std::unique_ptr<Process> start_python(const std::vector<std::string>& arguments, int shared) {
   constexpr double most_seconds_to_start = 120;
   const char* chosen = std::getenv("KVCONTRACT_PYTHON");
   const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
@@ -29,7 +28,7 @@ std::unique_ptr<Process> start_python(const std::string& module,
     if (name == "bootstrap") bootstrap = file.text;
     sources.append(name).append(1, '\0').append(file.text).append(1, '\0');
   }
-  std::vector<std::string> words{python, "-u", "-c", bootstrap, module};
+  std::vector<std::string> words{python, "-u", "-c", bootstrap, "kernel_host"};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::unique_ptr<Process> process;
   try {

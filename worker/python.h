@@ -9,10 +9,9 @@
 
 namespace kvcontract {
 
-// Calls `main(channel, arguments)` of the module, in $KVCONTRACT_PYTHON or else python3. The
+// Calls `main(channel, arguments)` of kernel_host.py, in $KVCONTRACT_PYTHON or else python3. The
 // modules may import each other and NumPy. Throws InputError if there is no such Python, or it
 // lacks NumPy.
-std::unique_ptr<Process> start_python(const std::string& module,
-                                      const std::vector<std::string>& arguments, int shared = -1);
+std::unique_ptr<Process> start_python(const std::vector<std::string>& arguments, int shared);
 
 }  // namespace kvcontract

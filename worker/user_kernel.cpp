@@ -112,8 +112,7 @@ class Worker final : public Isolation {
     if (!host_) {
       const std::vector<std::string> words{file_, symbol_, kernel_.operation};
       const int shared = memory_.shared.descriptor();
-      host_ =
-          is_python() ? start_python("kernel_host", words, shared) : start_native(words, shared);
+      host_ = is_python() ? start_python(words, shared) : start_native(words, shared);
     }
     was_called_ = false;
     host_->send(load_request);

@@ -248,6 +248,13 @@ def test_an_earlier_call_is_kept_if_the_failure_needs_it():
     assert fuzz("kernel.so:decode", f"--replay {last}").exit == 0
 
 
+def test_nan_is_not_blamed_for_what_any_second_call_does():
+    second = "static int calls; if (++calls == 2) *(float*)call->out->data += 1;"
+    run = fuzz(native(second), "--set cache_dtype=f32 --set property=nan-poison")
+    assert {finding["rule"] for finding in run.report["findings"]} == {"repeatable"}
+    assert run.replayed().finding["rule"] == "repeatable"
+
+
 def test_the_first_failure_is_the_same_with_any_jobs():
     kernel = native("if (seq_len % 16 == 9) return 1;")
     assert fuzz(kernel).finding == fuzz(kernel, "--jobs 3").finding != {}

@@ -1,4 +1,6 @@
 // The one place that includes toml++, which is slow to compile.
+#include "readers/toml.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -25,10 +27,10 @@
 // clang-format on
 #include <toml++/toml.h>
 
-#include "contracts/limits.h"
-#include "contracts/table.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "readers/limits.h"
+#include "readers/table.h"
 #include "readers/utf16.h"
 
 namespace kvcontract {

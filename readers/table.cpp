@@ -1,4 +1,4 @@
-#include "contracts/table.h"
+#include "readers/table.h"
 
 #include <fmt/core.h>
 
@@ -9,14 +9,6 @@
 #include "core/text.h"
 
 namespace kvcontract {
-
-Value merged(const Value& base, const Value& over) {
-  if (!base.is(Value::Type::map) || !over.is(Value::Type::map)) return over;
-  Value::Map members = base.map();
-  for (const auto& [name, member] : over.map()) members[name] = merged(base[name], member);
-  // The base's place keeps an amended entry where it was in the order.
-  return Value(std::move(members)).from(base);
-}
 
 void refuse_at(const Value& value, const std::string& cause) {
   throw InputError(value.origin() != nullptr ? *value.origin() : Origin{}, cause);

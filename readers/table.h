@@ -10,15 +10,6 @@
 
 namespace kvcontract {
 
-// Enough of a file for parse_toml to take it or refuse it.
-std::string read_toml_text(const std::string& path);
-
-// Parses TOML, and refuses it unless it says `format = 1`.
-Value parse_toml(std::string_view text, const std::string& file);
-
-// `over` laid on `base`: tables are merged key by key, and anything else is replaced.
-Value merged(const Value& base, const Value& over);
-
 [[noreturn]] void refuse_at(const Value& value, const std::string& cause);
 
 // Returns `value`, which must be of that type.
