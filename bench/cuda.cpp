@@ -2,12 +2,12 @@
 // cuda.py turns the times into ratios.
 #include <benchmark/benchmark.h>
 
-#include <chrono>
 #include <functional>
 #include <iostream>
 #include <string>
 
 #include "bench/workload.h"
+#include "core/stopwatch.h"
 #include "kernels/cuda/job.h"
 #include "kernels/validate.h"
 
@@ -20,11 +20,10 @@ void time_on(cuda::Device& gpu, benchmark::State& state, const std::function<voi
   run();
   gpu.wait();
   while (state.KeepRunning()) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     for (int done = 0; done < queued_runs; ++done) run();
     gpu.wait();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    state.SetIterationTime(elapsed.count() / queued_runs);
+    state.SetIterationTime(stopwatch.seconds() / queued_runs);
   }
 }
 

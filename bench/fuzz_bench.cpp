@@ -51,7 +51,7 @@ struct Score {
   Case largest;
 };
 
-Score score(const KnownMistake& known, std::int64_t seeds) {
+Score score(const KernelMistake& known, std::int64_t seeds) {
   const Implementation mutant = imitation(known.mistake);
   const Space space = space_to_show(known);
   Score total;
@@ -78,7 +78,7 @@ bool measure_mutants(std::int64_t seeds) {
              "largest: H/Hkv D B L", "grid");
   std::int64_t always_caught = 0;
   std::int64_t caught_by_grid = 0;
-  for (const KnownMistake& known : known_mistakes()) {
+  for (const KernelMistake& known : known_mistakes()) {
     const Score result = score(known, seeds);
     const bool grid_catches = !passes_fixed_grid(imitation(known.mistake));
     always_caught += result.caught == seeds ? 1 : 0;

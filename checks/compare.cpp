@@ -73,10 +73,7 @@ bool compare_each_model(Binding& binding, Comparisons& out) {
 std::string why_runtime_is_idle(Binding& binding) {
   if (binding.runtime.get("cache_layers") == Value(Value::List()))
     return "the model has no KV cache";
-  const auto& files = binding.deployment.runtime_files;
-  const bool has_file = std::any_of(
-      files.begin(), files.end(), [](const auto& file) { return file.second.document != nullptr; });
-  if (has_file || !binding.models.empty()) return {};
+  if (binding.deployment.has_runtime_file() || !binding.models.empty()) return {};
   std::vector<std::string> unknown;
   for (const char* name : {"attention_head_count", "attention_head_count_kv", "key_length"}) {
     if (!binding.runtime.get(name).is_known()) unknown.emplace_back(name);

@@ -1,6 +1,13 @@
 #include "checks/deployment.h"
 
+#include <algorithm>
+
 namespace kvcontract {
+
+bool Deployment::has_runtime_file() const {
+  return std::ranges::any_of(runtime_files,
+                             [](const auto& file) { return file.second.document != nullptr; });
+}
 
 Binding::Binding(const Deployment& given, std::vector<Patch> patches, const Value& settings)
     : deployment(given),

@@ -37,6 +37,9 @@ struct Deployment {
   // Its name and runtime, and what the files showed before any was compared.
   Report opening;
   bool plots_memory = false;
+
+  // Flags are not a file.
+  bool has_runtime_file() const;
 };
 
 // A deployment's contracts, ready to be evaluated.

@@ -5,6 +5,7 @@
 
 #include "contracts/shapes.h"
 #include "core/checked.h"
+#include "core/lists.h"
 
 namespace kvcontract {
 namespace {
@@ -149,7 +150,7 @@ std::optional<Model> stated_model(RuntimeScope& runtime) {
   if (storing.empty()) return std::nullopt;
   Model model;
   for (std::int64_t layer = 0; layer < *layer_count; ++layer) {
-    const bool stores = std::count(storing.begin(), storing.end(), layer) > 0;
+    const bool stores = contains(storing, layer);
     const Evaluation::Bound bound(runtime.evaluation(), "layer", stores ? layer : storing[0]);
     const auto count = [&](const char* name) { return whole_number(runtime.get(name)); };
     const bool is_latent = truth_of(runtime.get("latent")) == true;

@@ -7,6 +7,7 @@
 #include "checks/fit.h"
 #include "checks/proposals.h"
 #include "checks/repair_finding.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -168,7 +169,7 @@ class Explainer {
 
   bool is_waived(const Finding& finding) const {
     const std::vector<std::string>& waived = deployment_.waived_rules;
-    return std::count(waived.begin(), waived.end(), finding.rule) > 0;
+    return contains(waived, finding.rule);
   }
 
   // One setting that breaks several rules is one mistake.
@@ -202,7 +203,7 @@ class Explainer {
       if (!may_join || earlier.rule != finding.rule || earlier.severity != finding.severity ||
           (earlier.causes != finding.causes && !is_same_function))
         continue;
-      if (std::count(subjects.begin(), subjects.end(), subject) == 0) subjects.push_back(subject);
+      add_once(subjects, subject);
       return;
     }
     if (may_join) joined_[explanation_.findings.size()] = {subject};

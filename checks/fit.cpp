@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "contracts/shapes.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
@@ -135,7 +136,7 @@ void record_fit(Scope& scope, const Fit& fit, const Origin& origin, const Compar
     Comparison& comparison = comparisons.all.emplace_back(pattern);
     comparison.part += '/' + std::to_string(axis);
     comparison.product = fit.computed[axis];
-    if (std::count(fit.wrong_axes.begin(), fit.wrong_axes.end(), axis) == 0) continue;
+    if (!contains(fit.wrong_axes, axis)) continue;
     Mismatch& wrong = comparison.mismatch.emplace(mismatch());
     wrong.computed = comparison.product.known_part().value_or(0);
     wrong.found = *fit.found[axis];

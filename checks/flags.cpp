@@ -6,7 +6,9 @@
 #include <map>
 
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/dotted_keys.h"
 #include "readers/json.h"
 #include "readers/table.h"
@@ -142,9 +144,7 @@ class FlagParser {
  private:
   const Flag* find(const std::string& word) const {
     for (const Flag& flag : runtime_.flags) {
-      if (word == "--" + flag.name ||
-          std::count(flag.aliases.begin(), flag.aliases.end(), word) > 0)
-        return &flag;
+      if (word == "--" + flag.name || contains(flag.aliases, word)) return &flag;
     }
     return nullptr;
   }

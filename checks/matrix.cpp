@@ -1,10 +1,9 @@
 #include "checks/matrix.h"
 
-#include <algorithm>
-
 #include "checks/check.h"
 #include "checks/compare.h"
 #include "checks/gather.h"
+#include "core/lists.h"
 
 namespace kvcontract {
 namespace {
@@ -30,7 +29,7 @@ std::optional<std::vector<std::int64_t>> workable_degrees(const Deployment& depl
     }
     if (!first_outcome) first_outcome = outcome;
     matters = matters || outcome != *first_outcome;
-    if (std::count(outcome.begin(), outcome.end(), false) == 0) degrees.push_back(degree);
+    if (!contains(outcome, false)) degrees.push_back(degree);
   }
   return matters ? std::optional(degrees) : std::nullopt;
 }

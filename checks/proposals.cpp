@@ -1,9 +1,8 @@
 #include "checks/proposals.h"
 
-#include <algorithm>
-
 #include "checks/compare.h"
 #include "core/checked.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "core/text.h"
 
@@ -60,8 +59,7 @@ class Proposer {
     std::vector<std::string> options;
     const std::vector<Cause>& causes = mismatch_.finding.causes;
     for (const auto& [name, value] : mismatch_.trace.quantities) {
-      const bool is_blamed = !causes.empty() && std::count(causes[0].constraint.begin(),
-                                                           causes[0].constraint.end(), name) > 0;
+      const bool is_blamed = !causes.empty() && contains(causes[0].constraint, name);
       if (!is_blamed || is_model_quantity(name) || !value.is_known()) continue;
       const std::vector<std::string> values = working_values(name, value);
       if (!values.empty()) options.push_back(name + ' ' + listed(values, "or"));

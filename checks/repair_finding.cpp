@@ -6,6 +6,7 @@
 
 #include "checks/wording.h"
 #include "contracts/shapes.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -43,7 +44,7 @@ std::vector<Cause> causes_of(const std::vector<Repair>& repairs) {
   std::vector<Cause> causes = {cause_of(first, Confidence::certain)};
   std::vector<std::string> quantities = {first.quantity};
   for (const Repair& other : repairs) {
-    if (std::count(quantities.begin(), quantities.end(), other.quantity) > 0) continue;
+    if (contains(quantities, other.quantity)) continue;
     quantities.push_back(other.quantity);
     causes.push_back(cause_of(other, Confidence::possible));
     const bool stands_out =
@@ -108,7 +109,7 @@ void note_consequences(const Repair& repair, const Comparison& lead,
     const std::string& subject =
         comparison->mismatch->rule != nullptr ? comparison->what.rule : comparison->what.subject;
     if (comparison->kind != Comparison::Kind::statement && subject != lead.what.subject &&
-        std::count(subjects.begin(), subjects.end(), subject) == 0) {
+        !contains(subjects, subject)) {
       subjects.push_back(subject);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "checks/compare.h"
 #include "contracts/functions.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "core/text.h"
 
@@ -76,7 +77,7 @@ Mismatch violation(Scope& scope, const Rule& rule, const Trace& trace) {
   std::vector<std::string> values;
   for (const auto& [name, value] : quantities) {
     if (rule.blames.empty()) cause.constraint.push_back(name);
-    if (std::count(cause.constraint.begin(), cause.constraint.end(), name) == 0) continue;
+    if (!contains(cause.constraint, name)) continue;
     const std::string stated = fmt::format("{} is {}", name, value.plain());
     if (value.origin()->rule.empty()) {
       if (!rule.derived) add_label(value, stated, finding);
@@ -109,8 +110,7 @@ void compare_rule(Scope& scope, const Rule& rule, Comparison comparison, Compari
     if (judgement.result == Result::undecided) out.leave_open(rule.id, judgement.trace);
     if (judgement.result == Result::holds) {
       const std::string names = listed(judgement.remaining, "or", 32);
-      if (!names.empty() && std::count(remaining.begin(), remaining.end(), names) == 0)
-        remaining.push_back(names);
+      if (!names.empty() && !contains(remaining, names)) remaining.push_back(names);
     }
     decided = decided || judgement.result == Result::holds || judgement.result == Result::broken;
     if (judgement.result != Result::broken) return;

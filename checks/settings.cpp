@@ -6,6 +6,7 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "core/text.h"
 #include "readers/words.h"
@@ -22,13 +23,9 @@ std::pair<std::string, std::string> split_assignment(const std::string& text, co
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-bool is_among(const Value& value, const Value::List& values) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
-
 bool is_dtype_of(const Contract& runtime, const Value& dtype) {
   return find_dtype(dtype.text()) != nullptr ||
-         is_among(dtype, runtime.declared_values("cache_dtype"));
+         contains(runtime.declared_values("cache_dtype"), dtype);
 }
 
 bool is_any_runtimes_dtype(Library& library, const Value& dtype) {
@@ -59,7 +56,7 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
                                  hint.empty() ? "; there are " + listed(names, "and", 64) : hint));
   }
   const Value::List& values = runtime.declared_values(name);
-  if (values.empty() || is_among(value, values)) return value;
+  if (values.empty() || contains(values, value)) return value;
   std::vector<std::string> choices;
   for (const Value& choice : values) choices.push_back(choice.plain());
   throw InputError(*value.origin(),

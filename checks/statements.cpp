@@ -5,6 +5,7 @@
 
 #include "checks/compare.h"
 #include "checks/wording.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
@@ -27,8 +28,7 @@ Mismatch disagreement(std::string_view quantity, const Statement& taken, const S
                     .indices = evaluation.current_case()};
   mismatch.trace.add(other.trace);
   mismatch.trace.quantities = {{std::string(quantity), taken.value}};
-  const bool by_layer =
-      std::count(mismatch.trace.indices.begin(), mismatch.trace.indices.end(), "layer") > 0;
+  const bool by_layer = contains(mismatch.trace.indices, "layer");
   mismatch.finding = {
       .rule = rule_of_quantity(quantity),
       .message = fmt::format("{} gives {}{}, but {} gives {}", taken.source,

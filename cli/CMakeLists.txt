@@ -4,7 +4,7 @@ kvcontract_layer(cli
   SOURCES check_command.cpp command_line.cpp contracts_command.cpp explain_command.cpp
           fuzz_command.cpp output.cpp output_file.cpp output_paths.cpp refusal.cpp
           rules_command.cpp toy_command.cpp
-  USES checks deployed project reports rulebook toy
+  USES campaign checks project reports rulebook toy
   LIBRARIES CLI11::CLI11
   TESTS command_line_test.cpp docs_test.cpp examples_test.cpp folders_test.cpp fuzz_test.cpp
         gguf_models_test.cpp rules_test.cpp toy_test.cpp weights_test.cpp

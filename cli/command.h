@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "campaign/fuzz_request.h"
 #include "checks/request.h"
 #include "core/report.h"
-#include "properties/fuzz_request.h"
 
 namespace kvcontract {
 

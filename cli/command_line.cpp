@@ -12,6 +12,7 @@
 #include "cli/refusal.h"
 #include "cli/usage.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/words.h"
 
 namespace kvcontract {

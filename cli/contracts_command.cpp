@@ -21,7 +21,7 @@ struct Listed {
 std::string contracts_as_json(Library& library) {
   JsonWriter json;
   json.object([&] {
-    json.key("schema").value(1);
+    json.key("schema").value(json_schema);
     json.key("runtimes").array_of(library.runtime_names(), [&](const std::string& name) {
       const Runtime& runtime = *library.runtime(name);
       json.object([&] {
@@ -95,8 +95,9 @@ Exit run_contracts(const Arguments& arguments, const Console& console) {
   }
   const Listed contract = find_contract(library, arguments.name);
   JsonWriter json;
-  json.value(Value::Map{
-      {"schema", 1}, {"name", contract.name}, {"source", std::string(contract.source_text)}});
+  json.value(Value::Map{{"schema", json_schema},
+                        {"name", contract.name},
+                        {"source", std::string(contract.source_text)}});
   for (std::string_view line : split(contract.source_text, '\n')) {
     if (line.ends_with('\r')) line.remove_suffix(1);
     out.line(line, line.starts_with('#') ? Style::dim : Style::plain);

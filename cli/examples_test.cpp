@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "cli/test_run.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "readers/table.h"
 #include "readers/toml.h"
@@ -26,11 +27,7 @@ std::vector<std::string> case_files() {
 
 std::vector<std::string> words_of(const Table& example) {
   if (example["run"].is(Value::Type::list)) return example.texts("run");
-  std::vector<std::string> words;
-  for (const std::string_view word : split(example["run"].text(), ' ')) {
-    if (!word.empty()) words.emplace_back(word);
-  }
-  return words;
+  return words_in(example.text("run"));
 }
 
 std::string first_cause(const Value& report) {
@@ -67,7 +64,7 @@ void run_example(const fs::path& folder, const Table& file, const Table& example
   EXPECT_EQ(ran.rules("error"), example.texts("errors"));
   EXPECT_EQ(ran.rules("warning"), example.texts("warnings"));
   for (const Value& finding : ran.findings()) {
-    if (std::count(words.begin(), words.end(), "--contracts") > 0) break;
+    if (contains(words, "--contracts")) break;
     EXPECT_TRUE(has_rulebook_entry(finding["rule"].text())) << finding["rule"].text();
   }
   const int usual_exit = words[0] == "check" && example.has("errors") ? 1 : 0;

@@ -2,10 +2,10 @@
 
 #include <cerrno>
 
+#include "campaign/fuzz.h"
 #include "cli/output.h"
 #include "cli/output_file.h"
 #include "core/text.h"
-#include "properties/fuzz.h"
 
 namespace kvcontract {
 namespace {

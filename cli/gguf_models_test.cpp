@@ -43,10 +43,16 @@ Ran serve_gguf(const std::string& architecture, const Value::Map& edits,
   return report_gguf(gguf_file(small_gguf_keys(architecture, edits)), flags);
 }
 
+// A run that could not check has no errors either.
+std::vector<std::string> errors_of(const Ran& ran) {
+  EXPECT_NE(ran.json["verdict"], Value("unchecked")) << ran.text;
+  return ran.rules("error");
+}
+
 // A letter for each layer: F is full, W has a window, and . stores nothing.
 std::string layer_letters(const std::string& architecture, const Value::Map& edits = {}) {
   const Ran ran = report_gguf(architecture, edits);
-  if (ran.exit != 0) return "declined";
+  if (ran.exit != 0) return ran.says("cannot tell") ? "declined" : ran.text;
   std::string letters;
   for (const Value& layer : ran.json["model"]["layers"].list()) {
     letters += layer.is_nothing() ? '.' : layer["window"].is_nothing() ? 'F' : 'W';
@@ -131,7 +137,7 @@ TEST(GgufFamilies, OnlyNewerFilesCacheTheLatent) {
   Value::Map older = with_head_sizes(56, 40);
   older.insert({{"attention.head_count_kv", 6}, {"attention.kv_lora_rank", 48}});
   EXPECT_EQ(cache_sizes(report_gguf("deepseek2", older), 0), Value(Sizes{6, 56, 40}));
-  EXPECT_EQ(report_gguf("deepseek2", with_latent({{"attention.key_length", 56}})).rules("error"),
+  EXPECT_EQ(errors_of(report_gguf("deepseek2", with_latent({{"attention.key_length", 56}}))),
             RuleIds{"latent-cache-width"});
 }
 
@@ -150,7 +156,7 @@ TEST(GgufFamilies, WeightsFollowTheArchitecture) {
 
 TEST(GgufFamilies, AnArrayHasAnEntryForEachLayer) {
   for (const Sizes& heads : {Sizes(7, 2), Sizes(9, 2)}) {
-    EXPECT_EQ(report_gguf("openelm", {{"attention.head_count_kv", heads}}).rules("error"),
+    EXPECT_EQ(errors_of(report_gguf("openelm", {{"attention.head_count_kv", heads}})),
               RuleIds{"per-layer-array-length"});
   }
 }
@@ -190,28 +196,27 @@ TEST(LlamaCpp, WithoutFlashAttentionEveryValueRowIsTheWidest) {
 }
 
 TEST(LlamaCpp, RefusesWhatAnArchitectureCannotBuild) {
-  EXPECT_EQ(serve_gguf("qwen3", with_head_sizes(48, 48)).rules("error"), RuleIds{});
-  EXPECT_EQ(serve_gguf("qwen2", with_head_sizes(48, 48)).rules("error"),
+  EXPECT_EQ(errors_of(serve_gguf("qwen3", with_head_sizes(48, 48))), RuleIds{});
+  EXPECT_EQ(errors_of(serve_gguf("qwen2", with_head_sizes(48, 48))),
             RuleIds{"heads-fill-embedding"});
-  EXPECT_EQ(serve_gguf("qwen3", with_head_sizes(48, 40)).rules("error"),
-            RuleIds{"equal-head-sizes"});
-  EXPECT_EQ(serve_gguf("phi2", {{"rope.dimension_count", 16}}).rules("error"), RuleIds{});
-  EXPECT_EQ(serve_gguf("llama", {{"rope.dimension_count", 16}}).rules("error"),
+  EXPECT_EQ(errors_of(serve_gguf("qwen3", with_head_sizes(48, 40))), RuleIds{"equal-head-sizes"});
+  EXPECT_EQ(errors_of(serve_gguf("phi2", {{"rope.dimension_count", 16}})), RuleIds{});
+  EXPECT_EQ(errors_of(serve_gguf("llama", {{"rope.dimension_count", 16}})),
             RuleIds{"whole-head-rotated"});
   EXPECT_EQ(serve_gguf("llama", with_window()).rules("warning"), RuleIds{"window-ignored"});
 }
 
 TEST(LlamaCpp, RefusesWhatTheFormatAllows) {
-  EXPECT_EQ(serve_gguf("llama", {{"context_length", std::int64_t{1} << 32}}).rules("error"),
+  EXPECT_EQ(errors_of(serve_gguf("llama", {{"context_length", std::int64_t{1} << 32}})),
             RuleIds{"counts-are-u32"});
   const ModelFile big_endian = gguf_file(small_gguf_keys("llama", {}), {}, std::endian::big);
-  EXPECT_EQ(report_gguf(big_endian, {"--runtime", "llama-cpp"}).rules("error"),
+  EXPECT_EQ(errors_of(report_gguf(big_endian, {"--runtime", "llama-cpp"})),
             RuleIds{"little-endian"});
 }
 
 TEST(LlamaCpp, QuantisedCachesNeedWholeBlocks) {
   const auto errors = [](int head_size, const std::vector<std::string>& flags) {
-    return serve_gguf("llama", with_head_sizes(head_size, head_size), flags).rules("error");
+    return errors_of(serve_gguf("llama", with_head_sizes(head_size, head_size), flags));
   };
   EXPECT_EQ(errors(64, {"-ctk", "q8_0", "-ctv", "q4_0"}), RuleIds{});
   EXPECT_EQ(errors(80, {"-ctk", "q8_0"}), RuleIds{"key-head-fills-blocks"});
@@ -224,9 +229,9 @@ TEST(LlamaCpp, QuantisedCachesNeedWholeBlocks) {
 TEST(LlamaCpp, AnOverrideCannotAddAHeadCount) {
   const std::vector<std::string> flags = {"--override-kv", "llama.attention.head_count_kv=int:3"};
   const Ran replaced = serve_gguf("llama", {}, flags);
-  EXPECT_EQ(replaced.rules("error"), RuleIds{});
+  EXPECT_EQ(errors_of(replaced), RuleIds{});
   EXPECT_EQ(cache_sizes(replaced, 0), Value(Sizes{3, 32, 32}));
-  EXPECT_EQ(serve_gguf("llama", {{"attention.head_count_kv", {}}}, flags).rules("error"),
+  EXPECT_EQ(errors_of(serve_gguf("llama", {{"attention.head_count_kv", {}}}, flags)),
             RuleIds{"override-takes-effect"});
 }
 
@@ -257,16 +262,15 @@ TEST(LlamaCpp, RefusesKeysAndFlagsBeyondItsLimits) {
   };
   for (const auto& [rule, architecture, edits, flags, runtime] : refusals) {
     const Ran ran = serve_gguf(architecture, edits, flags, runtime);
-    EXPECT_EQ(ran.rules("error"), RuleIds{rule}) << ran.text;
+    EXPECT_EQ(errors_of(ran), RuleIds{rule}) << ran.text;
   }
 }
 
 TEST(LlamaCpp, RulesChangeWithTheBuild) {
   const std::vector<std::string> flags = {"-ctk", "q8_0"};
-  EXPECT_EQ(serve_gguf("deepseek2", with_latent(), flags).rules("error"),
+  EXPECT_EQ(errors_of(serve_gguf("deepseek2", with_latent(), flags)),
             RuleIds{"latent-has-one-dtype"});
-  EXPECT_EQ(serve_gguf("deepseek2", with_latent(), flags, "llama-cpp@b9222").rules("error"),
-            RuleIds{});
+  EXPECT_EQ(errors_of(serve_gguf("deepseek2", with_latent(), flags, "llama-cpp@b9222")), RuleIds{});
 }
 
 }  // namespace

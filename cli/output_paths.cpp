@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/utf16.h"
 
 namespace kvcontract {

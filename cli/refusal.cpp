@@ -1,10 +1,10 @@
 #include "cli/refusal.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "cli/output.h"
 #include "cli/output_paths.h"
+#include "core/lists.h"
 
 namespace kvcontract {
 namespace {
@@ -35,8 +35,7 @@ Arguments output_arguments(const std::vector<std::string>& words) {
 void write_refusal(const std::vector<std::string>& words, const InputError& error,
                    const Console& console) {
   constexpr std::string_view reporting[] = {"check", "report", "explain", "fuzz"};
-  if (words.empty() || std::count(std::begin(reporting), std::end(reporting), words[0]) == 0)
-    return;
+  if (words.empty() || !contains(reporting, words[0])) return;
   Arguments arguments = output_arguments(words);
   if (arguments.format == "text") arguments.format.clear();
   std::erase_if(arguments.output_paths,

@@ -28,7 +28,7 @@ TEST(Rules, EachHasAMeaningAnExampleAndAFix) {
   Library library;
   for (const RuleEntry& entry : rule_entries(library)) {
     SCOPED_TRACE(entry.id + " needs `about` in its contract, and a table in rulebook/");
-    EXPECT_NE(entry.meanings[0].text, "Its contract does not say.");
+    EXPECT_NE(entry.meanings[0].text, unstated_meaning);
     EXPECT_TRUE(!entry.example.empty() && entry.example.find('{') == std::string::npos);
     EXPECT_TRUE(entry.fix.ends_with('.'));
   }

@@ -19,7 +19,7 @@ else()
 endif()
 
 install(TARGETS kvcontract DESTINATION ${bin})
-install(DIRECTORY include/ DESTINATION ${include} OPTIONAL FILES_MATCHING PATTERN *.h)
+install(DIRECTORY include/ DESTINATION ${include} FILES_MATCHING PATTERN *.h)
 install(FILES docs/report.schema.json DESTINATION ${share}/kvcontract)
 
 if(NOT CMAKE_CROSSCOMPILING)

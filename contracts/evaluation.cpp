@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cassert>
 
+#include "contracts/finally.h"
 #include "contracts/limits.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -47,7 +49,7 @@ bool Key::operator==(const Key& other) const {
 }
 
 void Trace::add_key(const Key& key) {
-  if (keys.size() < most_traced_keys && std::find(keys.begin(), keys.end(), key) == keys.end()) {
+  if (keys.size() < most_traced_keys && !contains(keys, key)) {
     keys.push_back(key);
   }
 }
@@ -56,9 +58,7 @@ void Trace::add_quantity(std::string_view name, const Value& value) {
   if (!has_quantity(name)) quantities.emplace_back(name, value);
 }
 
-void Trace::add_index(std::string_view name) {
-  if (std::find(indices.begin(), indices.end(), name) == indices.end()) indices.emplace_back(name);
-}
+void Trace::add_index(std::string_view name) { add_once(indices, name); }
 
 void Trace::add(const Trace& other) {
   if (keys.empty()) {
@@ -105,13 +105,10 @@ Value Evaluation::read(const Value& container, const Value& member) {
 
 void Evaluation::for_each_case(const Ranges& ranges, const std::function<void()>& visit) {
   assert(ranges_ == nullptr);
-  struct Finish {
-    Evaluation& evaluation;
-    ~Finish() {
-      evaluation.ranges_ = nullptr;
-      evaluation.choices_.clear();
-    }
-  } finish{*this};
+  const Finally finish([&] {
+    ranges_ = nullptr;
+    choices_.clear();
+  });
   ranges_ = &ranges;
   do {
     visit();
@@ -163,7 +160,7 @@ Value::Map Evaluation::current_case() const {
 Evaluation::Bound::Bound(Evaluation& evaluation, std::string_view index, const Value& value)
     : evaluation_(evaluation) {
   const std::vector<std::string>& traced = evaluation.trace_->indices;
-  was_traced_ = std::find(traced.begin(), traced.end(), index) != traced.end();
+  was_traced_ = contains(traced, index);
   evaluation.bound_.emplace_back(index, value);
 }
 

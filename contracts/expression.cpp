@@ -10,6 +10,7 @@
 #include "contracts/limits.h"
 #include "contracts/tokens.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -79,7 +80,7 @@ class ExpressionParser {
   Expression operator_chain(std::initializer_list<std::string_view> symbols, Level operand) {
     const std::size_t start = tokens_.next_byte();
     Expression left = (this->*operand)();
-    while (std::find(symbols.begin(), symbols.end(), tokens_.peek()) != symbols.end()) {
+    while (contains(symbols, tokens_.peek())) {
       const std::string_view symbol = tokens_.take();
       left = operation(symbol, start, std::move(left), (this->*operand)());
     }
@@ -261,7 +262,7 @@ std::string_view Expression::text() const {
 Origin Expression::origin() const { return origin_within(source, first_byte, text().size()); }
 
 Origin origin_within(const Value& source, std::size_t first_byte, std::size_t byte_count) {
-  Origin origin = source.origin() != nullptr ? *source.origin() : Origin{};
+  Origin origin = source.origin_or();
   if (!origin.span || !source.is(Value::Type::text)) return origin;
   // Escapes and line breaks move the bytes; the start of the string then stands for them.
   const std::size_t start = origin.span->line_text->find(source.text(), origin.span->first_byte);

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
@@ -47,7 +46,7 @@ std::optional<LayerKind> FamilyScope::layer_kind() {
   const Value name = get("layer_kind");
   if (!name.has_content()) return std::nullopt;
   if (const auto kind = parse_layer_kind(name.plain())) return kind;
-  throw InputError(name.origin() != nullptr ? *name.origin() : Origin{.file = file_.document->path},
+  throw InputError(name.origin_or({.file = file_.document->path}),
                    fmt::format("{} is not a kind of layer that we know", name.literal()));
 }
 
@@ -81,7 +80,7 @@ std::optional<FamilyScope::Missing> FamilyScope::find_missing() {
   const auto need = [&](const std::string& name) {
     const Evaluation::Tracer trace(evaluation());
     const Value value = get(name);
-    const bool listed = std::count(missing.quantities.begin(), missing.quantities.end(), name) > 0;
+    const bool listed = contains(missing.quantities, name);
     if (listed || value.has_content()) return;
     for (const Key& key : trace.keys) {
       if (missing.quantities.empty() && key.stated().is_nothing())

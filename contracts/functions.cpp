@@ -11,6 +11,7 @@
 #include "contracts/limits.h"
 #include "core/checked.h"
 #include "core/dtype.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -132,7 +133,7 @@ Value is_in(Arguments a) {
   if (a[1].is(Type::map)) return a[1].map().contains(a[0].plain());
   if (a[1].is(Type::text)) return a[1].text().find(text_of(a[0])) != std::string::npos;
   const Value::List& items = list_of(a[1]);
-  if (std::find(items.begin(), items.end(), a[0]) != items.end()) return true;
+  if (contains(items, a[0])) return true;
   return holds_unknown(a[1]) ? Value::unknown() : Value(false);
 }
 
@@ -204,11 +205,7 @@ Value member_names(Arguments a) {
   return names;
 }
 
-Value lower_case(Arguments a) {
-  std::string text = text_of(a[0]);
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return Value(text).from(a[0]);
-}
+Value lower_case(Arguments a) { return Value(in_lower_case(text_of(a[0]))).from(a[0]); }
 
 Value split_text(Arguments a) {
   if (text_of(a[1]).size() != 1) misuse(a[1], "one character");

@@ -10,6 +10,7 @@
 #include "contracts/limits.h"
 #include "core/embedded.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "readers/table.h"
 #include "readers/toml.h"
@@ -51,7 +52,7 @@ std::vector<std::string> toml_files_under(const std::string& folder) {
     const fs::path& path = entry->path();
     const bool is_other =
         path.filename() == "kvcontract.toml" || path.filename() == "pyproject.toml";
-    if (path.extension() == ".toml" && !is_other) paths.push_back(path);
+    if (in_lower_case(path.extension()) == ".toml" && !is_other) paths.push_back(path);
   }
   if (error) throw InputError({.file = folder}, "cannot be listed: " + error.message());
   if (paths.empty())
@@ -148,7 +149,7 @@ std::optional<Library::FamilyPlace> Library::find_family(const std::string& dial
       if (!families.is(Value::Type::map)) continue;
       for (const auto& [other, table] : families.map()) {
         const std::vector<std::string> aliases = Table(table).texts("also");
-        if (std::count(aliases.begin(), aliases.end(), name) > 0) return FamilyPlace{index, other};
+        if (contains(aliases, name)) return FamilyPlace{index, other};
       }
     }
   }
@@ -250,7 +251,7 @@ std::vector<const Runtime*> Library::runtimes_that_may_read(const Document& docu
     if (source.runtime_name.empty() || (source.built_in && !may_match(source.text, document)))
       continue;
     const Runtime* reader = runtime(source.runtime_name);
-    if (std::count(readers.begin(), readers.end(), reader) == 0) readers.push_back(reader);
+    add_once(readers, reader);
   }
   return readers;
 }

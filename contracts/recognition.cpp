@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "contracts/scope.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "readers/table.h"
 
@@ -96,7 +95,7 @@ const Dialect* dialect_of(const Library& library, const Document& document) {
   const Contract none;
   Scope scope(evaluation, none);
   for (const Dialect& dialect : library.dialects()) {
-    if (std::count(dialect.formats.begin(), dialect.formats.end(), document.format) > 0 &&
+    if (contains(dialect.formats, document.format) &&
         matches(dialect.match, document, document.keys, scope)) {
       return &dialect;
     }

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "contracts/finally.h"
 #include "contracts/functions.h"
 #include "contracts/limits.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "core/text.h"
 
@@ -53,15 +55,6 @@ Origin derived_origin(const Trace& trace, const Contract& contract) {
               keys.empty() ? "the default of " + contract.name : "derived from " + listed(keys)};
 }
 
-// Runs an action when it goes out of scope, by an exception too.
-template <class Action>
-struct Finally {
-  explicit Finally(Action given) : action(given) {}
-  Finally(const Finally&) = delete;
-  ~Finally() { action(); }
-  Action action;
-};
-
 }  // namespace
 
 Value Scope::get(std::string_view name) {
@@ -96,7 +89,7 @@ Value Scope::get(std::string_view name) {
 
 Scope::Result Scope::compute_traced(std::string_view name) {
   const std::pair task(std::string(name), evaluation_.bound_count());
-  if (std::find(computing_.begin(), computing_.end(), task) != computing_.end()) {
+  if (contains(computing_, task)) {
     std::vector<std::string> chain;
     chain.reserve(computing_.size());
     for (const auto& [outer, bound_count] : computing_) chain.push_back(outer);

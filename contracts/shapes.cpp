@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/checked.h"
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -29,7 +28,7 @@ Size axis_size(Scope& scope, const std::string& name) {
   if (!value.has_content()) return std::nullopt;
   const Size size = whole_number(value);
   if (size >= 0) return size;
-  throw InputError(value.origin() != nullptr ? *value.origin() : axis->second.size->origin(),
+  throw InputError(value.origin_or(axis->second.size->origin()),
                    fmt::format("the axis `{}` cannot have {} entries", name, value.literal()));
 }
 
@@ -40,7 +39,7 @@ Factor factor_of(Scope& scope, const AxisTerm& term) {
     sizes.push_back(axis_size(scope, name));
     const auto axis = scope.contract().axes.find(name);
     const std::string unit = axis == scope.contract().axes.end() ? "" : axis->second.unit;
-    if (!unit.empty() && std::find(units.begin(), units.end(), unit) == units.end()) {
+    if (!unit.empty() && !contains(units, unit)) {
       units.push_back(unit);
     }
   }

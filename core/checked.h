@@ -29,4 +29,9 @@ constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t divisor) {
   return count / divisor + (count % divisor != 0 ? 1 : 0);
 }
 
+// For sizes of our own, which are far from overflow.
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t unit) {
+  return ceil_div(count, unit) * unit;
+}
+
 }  // namespace kvcontract

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/text.h"
+#include "core/utf8.h"
 
 namespace kvcontract {
 
@@ -15,6 +15,10 @@ std::string Origin::place() const {
   if (span) return fmt::format("{}:{}:{}", file, span->line, span->column());
   if (byte_offset) return fmt::format("{}, byte {}", file, *byte_offset);
   return file;
+}
+
+std::string Origin::file_and_line() const {
+  return span ? fmt::format("{}:{}", file, span->line) : file;
 }
 
 }  // namespace kvcontract

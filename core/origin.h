@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace kvcontract {
 
@@ -17,6 +18,9 @@ struct TextSpan {
   std::int64_t column() const;  // from 1, in code points
 };
 
+inline constexpr std::string_view hub_scheme = "hf://";
+inline bool is_hub_path(std::string_view path) { return path.starts_with(hub_scheme); }
+
 // Where a value came from. One of `file`, `flag` and `rule` is set.
 struct Origin {
   std::string file;
@@ -28,6 +32,8 @@ struct Origin {
 
   // "config.json:5:22", "model.gguf, byte 212", or the flag or rule.
   std::string place() const;
+  // "config.json:5", or the file alone.
+  std::string file_and_line() const;
 };
 
 }  // namespace kvcontract

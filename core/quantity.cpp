@@ -44,7 +44,7 @@ constexpr Quantity all_quantities[] = {
 };
 
 [[noreturn]] void refuse(const Quantity& quantity, const Value& value, std::string_view wanted) {
-  const Origin origin = value.origin() != nullptr ? *value.origin() : Origin{};
+  const Origin origin = value.origin_or();
   const std::string_view name = origin.key.empty() ? quantity.name : origin.key;
   const bool shown = !value.is(Value::Type::list) && !value.is(Value::Type::map);
   throw InputError(origin, fmt::format("`{}` is {}, but must be {}", name,

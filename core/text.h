@@ -1,4 +1,4 @@
-// Small pieces of wording that every layer's messages share.
+// Splitting and joining text, and the wording that every layer's messages share.
 #pragma once
 
 #include <cstdint>
@@ -9,28 +9,19 @@
 
 namespace kvcontract {
 
-std::string_view without_byte_order_mark(std::string_view utf8);
-
-bool is_ascii(std::string_view text);
-std::int64_t code_point_count(std::string_view utf8);
-
-// Whether a "[" after this text would start a command to GitHub Actions or Azure Pipelines, which
-// obey one anywhere in a line of a job's log.
-bool opens_log_command(std::string_view before);
-
-// Valid UTF-8 that cannot move a cursor, reorder a line or start such a command: other bytes are
-// spelled "\x1b".
-std::string printable(std::string_view bytes);
-
-// The same, but ASCII is left alone, for a format that escapes its controls itself.
-std::string valid_utf8(std::string_view bytes);
-
 // The whole text as a decimal integer.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
 std::string_view trimmed_front(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
+// What spaces separate.
+std::vector<std::string> words_in(std::string_view text);
 std::string join(const std::vector<std::string>& items, std::string_view separator);
+
+std::string in_lower_case(std::string ascii);
+
+// With a backslash before each of the `special` characters.
+std::string with_escapes(std::string_view text, std::string_view special);
 
 // As one word of a shell's command line.
 std::string single_quoted(std::string_view text);

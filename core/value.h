@@ -60,6 +60,7 @@ class Value {
 
   // Null for a value that was computed.
   const Origin* origin() const { return origin_.get(); }
+  Origin origin_or(const Origin& fallback = {}) const { return origin_ ? *origin_ : fallback; }
   Value from(Origin origin) const;
   Value from(const Value& source) const;
 

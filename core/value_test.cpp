@@ -2,9 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "core/error.h"
-#include "core/quantity.h"
-
 namespace kvcontract {
 
 TEST(Value, KindsOfNothingDiffer) {
@@ -13,18 +10,6 @@ TEST(Value, KindsOfNothingDiffer) {
   const Value config = Value::Map{{"window", Value::null()}};
   EXPECT_TRUE(config["window"].is(Value::Type::null));
   EXPECT_TRUE(config["other"]["deeper"].is(Value::Type::absent));
-}
-
-TEST(Quantity, TakesAWholeFloatAndKeepsItsOrigin) {
-  const Value count = find_quantity("block_count")->accept(Value(32.0).from(Origin{.key = "n"}));
-  EXPECT_EQ(count.integer(), 32);
-  EXPECT_EQ(count.origin()->key, "n");
-}
-
-TEST(Quantity, RefusesZeroAndAbsurdCounts) {
-  for (const Value& bad : {Value(0), Value(-8), Value(2.5), Value(1e18), Value("8"), Value(true)}) {
-    EXPECT_THROW(find_quantity("block_count")->accept(bad), InputError) << bad.literal();
-  }
 }
 
 }  // namespace kvcontract

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 
+#include "core/lists.h"
 #include "diagnosis/limits.h"
 #include "diagnosis/ranking.h"
 
@@ -84,9 +85,7 @@ void describe_numbers(const LoggedError& error, const LayerSizes& layers, Findin
   std::set<std::int64_t> said;
   for (const auto& [own, other] : {std::pair(&left, &right), std::pair(&right, &left)}) {
     for (const std::int64_t size : *own) {
-      if (size < 2 || std::count(other->begin(), other->end(), size) > 0 ||
-          !said.insert(size).second)
-        continue;
+      if (size < 2 || contains(*other, size) || !said.insert(size).second) continue;
       const SizeMeaning meaning = meaning_of(layers, size);
       if (!meaning.text.empty() && !(meaning.is_attention && is_unrelated))
         finding.notes.push_back(fmt::format("{} is {}", size, meaning.text));

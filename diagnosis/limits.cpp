@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "diagnosis/mistakes.h"
 #include "diagnosis/size_pairs.h"
@@ -59,9 +60,7 @@ bool explain_division_by(const Value::Map& layer, Size shards, std::int64_t divi
     if (division.second ? own.scope.evaluate(*division.second) != divisor : dividend % divisor == 0)
       continue;
     Cause cause = division.cause;
-    const bool guesses_shards =
-        !shards &&
-        std::count(cause.constraint.begin(), cause.constraint.end(), "tensor_parallel") > 0;
+    const bool guesses_shards = !shards && contains(cause.constraint, "tensor_parallel");
     if (division.second && !guesses_shards) cause.confidence = Confidence::likely;
     finding.causes = {cause};
     finding.notes = {own.scope.render(division.story)};
@@ -77,7 +76,7 @@ void explain_unprinted(const LoggedError& error, const LayerSizes& layers, Findi
   const Expression& value = error.message->values[0];
   for (const auto& kind : layers_by_kind(layers)) {
     const Size own = whole_number(LayerScope(layers[kind[0]], 1).scope.evaluate(value));
-    const auto lists_it = [&](const Sizes& figure) { return std::ranges::count(figure, *own) > 0; };
+    const auto lists_it = [&](const Sizes& figure) { return contains(figure, *own); };
     if (!own || std::ranges::any_of(error.figures, lists_it)) continue;
     finding.causes = {{.constraint = quantities_in(value)}};
     finding.notes = {

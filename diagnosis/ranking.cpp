@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include "core/lists.h"
 #include "diagnosis/clashes.h"
 
 namespace kvcontract {
@@ -125,13 +126,13 @@ class Ranker {
  private:
   void try_pairs(const std::vector<SizePair>& pairs, std::int64_t shards, bool guesses_shards) {
     const bool has_empty_axis =
-        error_.message->kind == Message::Kind::reshape && std::ranges::count(error_.left, 0) > 0;
+        error_.message->kind == Message::Kind::reshape && contains(error_.left, 0);
     for (const SizePair& pair : pairs) {
       // Only a broken limit, such as a head cut in parts, leaves an axis of 0 or uneven shards.
       if (pair.cause.constraint.empty() &&
           (has_empty_axis || (guesses_shards && !splits_query_heads(pair, shards))))
         continue;
-      if (layer_ && std::count(pair.layers.begin(), pair.layers.end(), *layer_) == 0) continue;
+      if (layer_ && !contains(pair.layers, *layer_)) continue;
       const bool is_named = name_.has(pair.names);
       name_is_known_ = name_is_known_ || is_named;
       if (pair.needs_name && !is_named) continue;
@@ -223,8 +224,7 @@ class Ranker {
     const bool has_layers = axes.size() > 3 && std::ranges::any_of(axes, [&](std::int64_t size) {
                               return has_value("block_count", size);
                             });
-    if (product.factors.size() > 1 && has_layers && std::ranges::count(axes, product.size()) > 0)
-      return true;
+    if (product.factors.size() > 1 && has_layers && contains(axes, product.size())) return true;
     for (const Factor& factor : product.factors) {
       const auto axis = std::find(axes.begin(), axes.end(), factor.size);
       if (axis == axes.end()) return false;
@@ -280,7 +280,7 @@ class Ranker {
     // The shape that is blamed may have the right size already, on another axis.
     const Product& sound = first.reading.pair.right;
     const Sizes& blamed = first.reading.left_is_right ? error_.right : error_.left;
-    if (sound.factors.size() == 1 && std::ranges::count(blamed, sound.size()) > 0) return false;
+    if (sound.factors.size() == 1 && contains(blamed, sound.size())) return false;
     if (!doubt.is_unspelled || !doubt.is_untraced) return true;
     const auto odd_part = [](std::uint64_t size) { return size >> std::countr_zero(size); };
     return odd_part(clash.left) != odd_part(clash.right) &&

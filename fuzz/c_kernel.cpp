@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "worker/arguments.h"
 
 namespace kvcontract {
@@ -19,16 +20,7 @@ Status call_in_process(const CKernel& kernel, CallArguments arguments) {
       attach_tensors(call, arguments.tensors, kDLCPU,
                      [](const SharedTensor& each) { return const_cast<void*>(each.data); });
   const int result = kernel.function(&call);
-  if (result == KVCONTRACT_OK) return {};
-  if (result == KVCONTRACT_DECLINED) return {Status::Kind::declined, printable(reason)};
-  return {result == KVCONTRACT_INVALID ? Status::Kind::invalid : Status::Kind::failed,
-          "it returned " + std::to_string(result) + ' ' + printable(reason)};
-}
-
-std::vector<std::string> words_in(std::string_view text) {
-  std::vector<std::string_view> words = split(text, ' ');
-  std::erase(words, "");
-  return {words.begin(), words.end()};
+  return status_of_result(result, printable(reason));
 }
 
 Space space_of(const CKernel& kernel) {

@@ -13,7 +13,6 @@
 #include "project/project_file.h"
 #include "properties/replay.h"
 #include "readers/formats.h"
-#include "readers/table.h"
 
 namespace kvcontract {
 namespace {

@@ -1,6 +1,6 @@
-// The arguments of each operation, and what it means. Every pointer is to host memory. An operation
-// writes only what its comment says, and what is in memory that it does not address, NaN included,
-// never reaches its result.
+// The arguments of each operation, and what it means. An Implementation is given host memory. An
+// operation writes only what its comment says, and what is in memory that it does not address, NaN
+// included, never reaches its result.
 #pragma once
 
 #include <cstdint>

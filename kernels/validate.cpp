@@ -17,11 +17,6 @@ namespace {
 
 enum class Access { read, write };
 
-struct StridedAxis {
-  std::int64_t size;
-  std::int64_t stride;
-};
-
 // Keeps the first rule that was broken.
 class Validator {
  public:

@@ -32,6 +32,11 @@ struct Activations {
   }
 };
 
+struct StridedAxis {
+  std::int64_t size;
+  std::int64_t stride;
+};
+
 // One token's channels for one KV head.
 struct CacheRow {
   std::int64_t block = 0;

@@ -21,7 +21,4 @@ std::string bash_completion(const Manual& manual);
 std::string zsh_completion(const Manual& manual);
 std::string fish_completion(const Manual& manual);
 
-// Each of the characters in `special` gets a backslash before it.
-std::string with_escapes(const std::string& text, const std::string& special);
-
 }  // namespace kvcontract

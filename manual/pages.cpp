@@ -5,6 +5,7 @@
 #include <cctype>
 #include <utility>
 
+#include "core/lists.h"
 #include "core/text.h"
 #include "manual/manual.h"
 
@@ -33,12 +34,12 @@ void add_term(const OptionUsage& option, Section& section) {
   const std::string value = option.choices.empty() ? option.value : join(option.choices, "|");
   std::pair term{option.name + (value.empty() ? "" : ' ' + value),
                  option.about + (option.repeats && !option.is_positional() ? " (may repeat)" : "")};
-  if (std::ranges::count(section.terms, term) == 0) section.terms.push_back(std::move(term));
+  add_once(section.terms, term);
 }
 
 bool is_shared(const OptionUsage& option, const Manual& manual) {
   const auto takes_it = [&](const CommandUsage& command) {
-    return std::ranges::count(command.options, option) > 0;
+    return contains(command.options, option);
   };
   return std::ranges::count_if(manual.commands, takes_it) > 2;
 }
@@ -76,6 +77,8 @@ std::vector<Section> sections_of(const Manual& manual) {
       {.title = "Environment",
        .term_heading = "Variable",
        .terms = {{"KVCONTRACT_PYTHON", "The Python that runs a kernel and fetches hf:// paths."},
+                 {"GITHUB_WORKSPACE",
+                  "Reports name files from this folder, if the command runs within it."},
                  {"NO_COLOR", "If it is not empty, a terminal gets no colour."}}});
   return sections;
 }
@@ -85,15 +88,6 @@ std::string roff_line(const std::string& text) {
 }
 
 }  // namespace
-
-std::string with_escapes(const std::string& text, const std::string& special) {
-  std::string escaped;
-  for (const char c : text) {
-    if (special.find(c) != std::string::npos) escaped += '\\';
-    escaped += c;
-  }
-  return escaped;
-}
 
 std::string man_page(const Manual& manual) {
   std::string page = fmt::format(

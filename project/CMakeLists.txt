@@ -1,5 +1,3 @@
-find_package(Threads REQUIRED)
-
 kvcontract_layer(project
   SOURCES patterns.cpp project.cpp project_file.cpp waivers.cpp
   USES checks

@@ -41,9 +41,7 @@ Value::List flag_words(const Value& flags) {
     refuse_at(flags, "flags with quotes, or on several lines, must be a list of words");
   }
   Value::List words;
-  for (const std::string_view word : split(flags.text(), ' ')) {
-    if (!word.empty()) words.push_back(Value(std::string(word)).from(flags));
-  }
+  for (const std::string& word : words_in(flags.text())) words.push_back(Value(word).from(flags));
   return words;
 }
 

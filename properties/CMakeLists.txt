@@ -1,5 +1,4 @@
 find_package(rapidcheck REQUIRED)
-find_package(Threads REQUIRED)
 
 kvcontract_layer(properties
   SOURCES arena.cpp attention_properties.cpp block_managers.cpp cache_model.cpp cache_properties.cpp
@@ -12,16 +11,3 @@ kvcontract_layer(properties
   TESTS cuda_test.cpp mistakes_test.cpp properties_test.cpp reference_test.cpp search_test.cpp
         sequence_test.cpp simd_test.cpp
   TEST_LIBRARIES kvcontract_cuda_emulator)
-
-# The part that knows contracts is apart, so that a kernel's fuzzers need not build them.
-if(NOT KVCONTRACT_PROGRAM)
-  return()
-endif()
-add_library(kvcontract_deployed STATIC contract_layouts.cpp declared_operations.cpp
-                                       deployed_space.cpp fuzz.cpp fuzz_report.cpp)
-target_link_libraries(kvcontract_deployed PUBLIC kvcontract_properties kvcontract_checks
-                                          PRIVATE kvcontract_worker fmt::fmt)
-if(KVCONTRACT_TESTS)
-  target_sources(properties_test PRIVATE fuzz_test.cpp)
-  target_link_libraries(properties_test PRIVATE kvcontract_deployed kvcontract_testing)
-endif()

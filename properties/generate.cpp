@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/checked.h"
+#include "core/lists.h"
 #include "properties/state_machine.h"
 
 namespace kvcontract {
@@ -320,8 +321,7 @@ bool provides(const Implementation& implementation, Operation operation) {
 std::vector<Topic> topics_of(const Space& space, const Implementation& implementation) {
   const auto asked = [&](std::string_view name, auto value) {
     const auto* values = space.allowed(name, {});
-    return values == nullptr ||
-           std::count(values->begin(), values->end(), static_cast<std::int64_t>(value)) > 0;
+    return values == nullptr || contains(*values, static_cast<std::int64_t>(value));
   };
   std::vector<Topic> topics;
   for (std::size_t p = 0; p < std::size(property_names); ++p) {

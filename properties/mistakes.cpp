@@ -2,9 +2,9 @@
 
 namespace kvcontract {
 
-std::span<const KnownMistake> known_mistakes() {
+std::span<const KernelMistake> known_mistakes() {
   using enum Mistake;
-  static constexpr KnownMistake all[] = {
+  static constexpr KernelMistake all[] = {
       {offset_32_bit, "offsets kept in 32 bits", Feature::huge_pool},
       {zero_times_unused, "unused value slots multiplied by zero instead of skipped"},
       {padding_to_page_zero, "padding tokens written to page 0", {}, Operation::append},
@@ -60,7 +60,7 @@ std::span<const KnownMistake> known_mistakes() {
   return all;
 }
 
-Space space_to_show(const KnownMistake& known) {
+Space space_to_show(const KernelMistake& known) {
   Space space;
   space.fix("operation", {std::string(name_of(known.operation))});
   if (known.needs) space.features.insert(*known.needs);

@@ -64,7 +64,7 @@ enum class Mistake {
   length_16_bit,
 };
 
-struct KnownMistake {
+struct KernelMistake {
   Mistake mistake;
   std::string_view description;  // follows "matches"
   std::optional<Feature> needs;  // beyond the default ones, to be seen
@@ -72,9 +72,9 @@ struct KnownMistake {
 };
 
 // Every mistake but `none`, in order.
-std::span<const KnownMistake> known_mistakes();
+std::span<const KernelMistake> known_mistakes();
 
 // The default space for the mistake's operation, with the feature that it needs.
-Space space_to_show(const KnownMistake& known);
+Space space_to_show(const KernelMistake& known);
 
 }  // namespace kvcontract

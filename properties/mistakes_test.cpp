@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
 #include "kernels/reference.h"
 #include "properties/imitation.h"
 #include "properties/recognise.h"
@@ -14,8 +12,7 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-// The founding fault: the size of a page, worked out from the query heads.
-TEST(FoundingFault, IsCaughtAndShrunkToTwoQueryHeadsOnOneKvHead) {
+TEST(PageOfQueryHeads, IsCaughtAndShrunkToTwoQueryHeadsOnOneKvHead) {
   const auto failure = search(imitation(Mistake::page_of_query_heads), {}, {.cases = 100}).failure;
   ASSERT_TRUE(failure);
   EXPECT_EQ(replay_text(failure->test).find("length"), std::string::npos) << to_string(*failure);
@@ -24,7 +21,7 @@ TEST(FoundingFault, IsCaughtAndShrunkToTwoQueryHeadsOnOneKvHead) {
   EXPECT_EQ(failure->test.num_blocks, 2);
 }
 
-TEST(FoundingFault, IsHiddenByEqualHeadCounts) {
+TEST(PageOfQueryHeads, IsHiddenByEqualHeadCounts) {
   Space equal_heads;
   equal_heads.fix("attention_head_count", {4}).fix("attention_head_count_kv", {4});
   EXPECT_EQ(faults_in(imitation(Mistake::page_of_query_heads), equal_heads, 250), "");
@@ -45,7 +42,7 @@ std::int64_t most_tokens_for(Mistake mistake) {
 bool needs_long_context(Mistake mistake) { return mistake >= Mistake::accumulator_rounded; }
 
 TEST(KnownMistakes, AreCaughtAndShrunk) {
-  for (const KnownMistake& known : known_mistakes()) {
+  for (const KernelMistake& known : known_mistakes()) {
     if (needs_long_context(known.mistake)) continue;
     const auto failure =
         search(imitation(known.mistake), space_to_show(known), {.cases = 1000}).failure;
@@ -70,8 +67,23 @@ TEST(KnownMistakes, OneLostTokenShowsInALongContext) {
   Case level = comb;
   level.pattern = Pattern::level;
   EXPECT_TRUE(check_case(imitation(Mistake::long_split_loses_token), comb).violated());
-  EXPECT_FALSE(check_case(imitation(Mistake::long_split_loses_token), level).violated());
-  EXPECT_FALSE(check_case(imitation(Mistake::none), comb).violated());
+  EXPECT_EQ(check_case(imitation(Mistake::long_split_loses_token), level).kind,
+            Outcome::Kind::held);
+  EXPECT_EQ(check_case(imitation(Mistake::none), comb).kind, Outcome::Kind::held);
+}
+
+TEST(KnownMistakes, NarrowSumsAndLengthsShowInALongContext) {
+  const Case level{.key_length = 8,
+                   .value_length = 8,
+                   .block_size = 16,
+                   .num_blocks = 2100,
+                   .cache_element = Element::f16,
+                   .query_element = Element::f16,
+                   .sequences = {{33000, 1}},
+                   .pattern = Pattern::level};
+  EXPECT_TRUE(check_case(imitation(Mistake::accumulator_rounded), level).violated());
+  EXPECT_TRUE(check_case(imitation(Mistake::length_16_bit), level).violated());
+  EXPECT_EQ(check_case(imitation(Mistake::none), level).kind, Outcome::Kind::held);
 }
 
 TEST(SoundDesigns, RaiseNoAlarm) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/stopwatch.h"
 #include "properties/imitation.h"
 #include "properties/rounding.h"
-#include "properties/stopwatch.h"
 
 namespace kvcontract {
 namespace {
@@ -113,7 +113,7 @@ std::vector<std::string_view> matching_mistakes(const Implementation& implementa
     bool reproduced = false;  // a wrong result, at least once
   };
   std::vector<Suspect> suspects;
-  for (const KnownMistake& known : known_mistakes()) {
+  for (const KernelMistake& known : known_mistakes()) {
     Implementation kernel = imitation(known.mistake);
     // Under NaN, all mistakes that read unused memory look alike.
     const Outcome theirs = check_case(kernel, failure.test, space.layouts);

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "properties/cache_model.h"
 #include "properties/step_text.h"
 

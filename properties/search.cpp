@@ -15,12 +15,12 @@
 #include <set>
 #include <utility>
 
+#include "core/stopwatch.h"
 #include "kernels/isolation.h"
 #include "properties/rapidcheck_choices.h"
 #include "properties/replay.h"
 #include "properties/shape_groups.h"
 #include "properties/shrink.h"
-#include "properties/stopwatch.h"
 #include "properties/triage.h"
 
 namespace kvcontract {

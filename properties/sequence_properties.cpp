@@ -8,7 +8,6 @@
 #include "core/text.h"
 #include "properties/staging.h"
 #include "properties/state_machine.h"
-#include "properties/step_text.h"
 #include "properties/trial.h"
 
 namespace kvcontract {

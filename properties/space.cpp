@@ -6,6 +6,7 @@
 
 #include "core/choice.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "properties/cache_model.h"
 #include "properties/oracle.h"
@@ -64,7 +65,7 @@ Space& Space::fix(std::string_view name, const std::vector<Value>& values) {
                                               : find_field(name);
   std::vector<std::int64_t> numbers;
   for (const Value& value : values) {
-    const Origin origin = value.origin() != nullptr ? *value.origin() : Origin{};
+    const Origin origin = value.origin_or();
     if (field == nullptr) throw InputError(origin, fmt::format("a case has no `{}`", name));
     const auto number = field->parse(value.plain());
     if (!number) {
@@ -172,7 +173,7 @@ bool keeps_to(const Space& space, const Case& test) {
   return std::any_of(space.layer_kinds.begin(), space.layer_kinds.end(), [&](const Allowed& kind) {
     const auto permits = [&](std::string_view name, std::int64_t value) {
       const auto* values = space.allowed(name, kind);
-      return values == nullptr || std::count(values->begin(), values->end(), value) > 0;
+      return values == nullptr || contains(*values, value);
     };
     bool kept = is_paged(test.steps) || permits("batch_size", std::ssize(test.sequences));
     for (const Field& field : case_fields()) kept = kept && permits(field.name, field.get(test));

@@ -13,6 +13,7 @@
 namespace kvcontract {
 namespace {
 
+// Not CacheAddress::row, which the kernels use: a mistake there must not be made on both sides.
 std::int64_t start_of_row(const CacheAddress& at, std::int64_t block, std::int64_t slot,
                           std::int64_t kv_head) {
   return at.offset + at.block_stride * block + at.slot_stride * slot + at.kv_head_stride * kv_head;

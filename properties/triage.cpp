@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/stopwatch.h"
 #include "kernels/isolation.h"
-#include "properties/stopwatch.h"
 
 namespace kvcontract {
 namespace {

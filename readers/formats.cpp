@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cctype>
 #include <filesystem>
 
+#include "core/lists.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/gguf.h"
 #include "readers/irpa.h"
 #include "readers/json.h"
@@ -22,15 +23,11 @@ namespace {
 constexpr std::uint64_t head_bytes = 8192;
 
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
-  return std::find(choices.begin(), choices.end(), text) != choices.end();
+  return contains(choices, text);
 }
 
 std::string lower_case_extension(const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension();
-  for (char& letter : extension) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return extension;
+  return in_lower_case(std::filesystem::path(path).extension());
 }
 
 bool looks_like_json_map(std::string_view text) {

@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "core/descriptor.h"
 #include "core/embedded.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -47,7 +48,6 @@ class HubProcess {
   HubProcess(const HubProcess&) = delete;
   HubProcess& operator=(const HubProcess&) = delete;
   ~HubProcess() {
-    if (socket_ >= 0) ::close(socket_);
     if (child_ == 0) return;
     ::kill(child_, SIGKILL);  // it writes no file, and may be fetching what is no longer wanted
     ::waitpid(child_, nullptr, 0);
@@ -70,9 +70,8 @@ class HubProcess {
     std::array<int, 2> ends{};
     int error = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno;
     if (error == 0) {
-      socket_ = ends[0];
-      error = spawn(ends[1]);
-      ::close(ends[1]);
+      socket_ = Descriptor(ends[0]);
+      error = spawn(Descriptor(ends[1]).get());
     }
     if (error == 0) return;
     failure_ = fmt::format(
@@ -99,12 +98,13 @@ class HubProcess {
   }
 
   bool send(const std::string& bytes) const {
-    return ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
+    return ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
   }
 
   bool receive(void* out, std::size_t byte_count) const {
     for (std::size_t done = 0; done < byte_count;) {
-      const ssize_t got = ::recv(socket_, static_cast<char*>(out) + done, byte_count - done, 0);
+      const ssize_t got =
+          ::recv(socket_.get(), static_cast<char*>(out) + done, byte_count - done, 0);
       if (got <= 0) return false;
       done += got;
     }
@@ -113,7 +113,7 @@ class HubProcess {
 
   std::string python_;
   std::string failure_;
-  int socket_ = -1;
+  Descriptor socket_;
   pid_t child_ = 0;
 };
 

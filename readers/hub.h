@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/origin.h"
+
 namespace kvcontract {
 
 struct HubEntry {
@@ -16,8 +18,6 @@ struct HubEntry {
   bool is_folder = false;
   std::uint64_t bytes = 0;
 };
-
-inline bool is_hub_path(std::string_view path) { return path.starts_with("hf://"); }
 
 // Only where the Hub answers that there is no such thing, and not where it cannot be asked.
 bool hub_lacks(const std::string& path);

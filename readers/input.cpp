@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "core/descriptor.h"
 #include "core/error.h"
 #include "readers/hub.h"
 
@@ -30,15 +31,6 @@ bool is_missing(const std::string& path) {
   std::error_code ignored;
   return is_hub_path(path) ? hub_lacks(path) : !std::filesystem::exists(path, ignored);
 }
-
-struct Input::Descriptor {
-  explicit Descriptor(int opened) : number(opened) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(number); }
-
-  int number;
-};
 
 Input Input::open(const std::string& path) {
   Input input;
@@ -74,7 +66,7 @@ void Input::read(std::uint64_t offset, std::span<char> out) const {
     return;
   }
   while (!out.empty()) {
-    const auto got = ::pread(file_->number, out.data(), out.size(), static_cast<off_t>(offset));
+    const auto got = ::pread(file_->get(), out.data(), out.size(), static_cast<off_t>(offset));
     if (got < 0) throw InputError(at(offset), "cannot be read: " + last_error());
     if (got == 0) throw InputError(at(offset), "the file shrank while it was being read");
     out = out.subspan(got);

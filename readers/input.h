@@ -9,6 +9,8 @@
 
 namespace kvcontract {
 
+class Descriptor;
+
 // The same for every path to one name in one folder. A link to a file has an identity of its own,
 // since the name says which part of a model it is.
 std::string path_identity(const std::string& path);
@@ -38,8 +40,6 @@ class Input {
   void note_if_cut(std::uint64_t needed_bytes, Document& document) const;
 
  private:
-  struct Descriptor;
-
   std::string name_;
   std::uint64_t size_ = 0;
   std::shared_ptr<Descriptor> file_;

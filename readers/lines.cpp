@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "core/utf8.h"
 #include "readers/limits.h"
 
 namespace kvcontract {

@@ -24,7 +24,7 @@ using mlir::split_list;
 // A lowered entry point does its work under this suffix, and has a bare wrapper that only waits.
 constexpr std::string_view async_suffix = "$async";
 
-bool contains(std::string_view text, std::string_view part) {
+bool mentions(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
@@ -58,7 +58,7 @@ class FunctionReader {
     const auto arguments = split_list(after(declaration, "("));
     if (!arguments) fail("does not end on its line; was the file cut short or reformatted?");
     for (const std::string_view argument : arguments->items) {
-      if (contains(argument, "!hal.fence")) continue;
+      if (mentions(argument, "!hal.fence")) continue;
       argument_index_.emplace(leading_name(argument), signature_.arguments.size());
       add_operand(signature_.arguments, argument);
     }
@@ -240,7 +240,7 @@ class ModuleReader {
 
   void require_end_of_resources() {
     const std::uint64_t tail_bytes = std::min<std::uint64_t>(input_.size(), 4096);
-    if (!contains(input_.read_up_to(input_.size() - tail_bytes, tail_bytes), "#-}")) {
+    if (!mentions(input_.read_up_to(input_.size() - tail_bytes, tail_bytes), "#-}")) {
       fail("the constants that start here are not closed; was the file cut short?");
     }
   }

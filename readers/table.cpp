@@ -6,12 +6,13 @@
 #include <tuple>
 
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
 
 void refuse_at(const Value& value, const std::string& cause) {
-  throw InputError(value.origin() != nullptr ? *value.origin() : Origin{}, cause);
+  throw InputError(value.origin_or(), cause);
 }
 
 const Value& require_type(const Value& value, Value::Type type) {
@@ -27,7 +28,7 @@ Table::Table(Value value) : value_(value.is_known() ? std::move(value) : Value::
 
 void Table::allow(const std::vector<std::string>& keys) const {
   for (const auto& [key, member] : value_.map()) {
-    if (std::find(keys.begin(), keys.end(), key) != keys.end()) continue;
+    if (contains(keys, key)) continue;
     refuse_at(member, fmt::format("`{}` means nothing here{}", key, did_you_mean(key, keys)));
   }
 }

@@ -29,6 +29,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/limits.h"
 #include "readers/table.h"
 #include "readers/utf16.h"
@@ -74,7 +75,7 @@ class TomlConverter {
     if (ascii_lines_[line_number - 1])
       return std::min(std::max<std::size_t>(column, 1) - 1, line.size());
     for (std::size_t byte = 0, seen = 0; byte < line.size(); ++byte) {
-      if ((line[byte] & 0xC0) != 0x80 && ++seen >= column) return byte;
+      if (!continues_code_point(line[byte]) && ++seen >= column) return byte;
     }
     return line.size();
   }

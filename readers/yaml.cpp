@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "core/lists.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/formats.h"
 #include "readers/limits.h"
 #include "readers/words.h"
@@ -21,8 +23,8 @@ constexpr std::uint64_t most_yaml_values = 1 << 16;
 Value plain_scalar(std::string_view word) {
   constexpr std::string_view true_words[] = {"yes", "Yes", "YES", "on", "On", "ON"};
   constexpr std::string_view false_words[] = {"no", "No", "NO", "off", "Off", "OFF"};
-  if (std::ranges::count(true_words, word) > 0) return true;
-  if (std::ranges::count(false_words, word) > 0) return false;
+  if (contains(true_words, word)) return true;
+  if (contains(false_words, word)) return false;
   if (word.find_first_of("+123456789") != 0) return typed_word(word);
   std::string digits(word.substr(word.starts_with('+') ? 1 : 0));
   std::erase(digits, '_');

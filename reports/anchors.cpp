@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "core/utf8.h"
 
 namespace kvcontract {
 namespace {
@@ -34,7 +34,7 @@ std::optional<Origin> anchor_of(const Entry& entry, const Report& report) {
 }
 
 std::filesystem::path source_path(const std::string& file, const RenderOptions& options) {
-  if (is_on_hub(file)) return file;
+  if (is_hub_path(file)) return file;
   const auto absolute = (std::filesystem::path(options.working_folder) / file).lexically_normal();
   const auto relative = absolute.lexically_relative(options.source_root);
   return relative.empty() || *relative.begin() == ".." ? absolute : relative;

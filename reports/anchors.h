@@ -14,12 +14,6 @@ namespace kvcontract {
 // deployment; empty if that has none either.
 std::optional<Origin> anchor_of(const Entry& entry, const Report& report);
 
-inline constexpr const char* hub_scheme = "hf://";
-
-inline bool is_on_hub(const std::filesystem::path& path) {
-  return path.native().starts_with(hub_scheme);
-}
-
 // Relative to the source root if it lies there, and otherwise absolute. A path on the Hub is kept.
 std::filesystem::path source_path(const std::string& file, const RenderOptions& options);
 

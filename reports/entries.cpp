@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "core/utf8.h"
 #include "reports/groups.h"
 #include "reports/terminal.h"
 
@@ -139,9 +140,7 @@ std::string place_text(const Origin& origin) {
 }
 
 std::string place_text(const Arithmetic& row) {
-  if (!row.origin) return {};
-  return row.origin->span ? fmt::format("{}:{}", row.origin->file, row.origin->span->line)
-                          : row.origin->file;
+  return row.origin ? row.origin->file_and_line() : "";
 }
 
 std::vector<std::string> arithmetic_lines(const std::vector<Arithmetic>& arithmetic) {
@@ -179,7 +178,7 @@ Excerpt excerpt_of(const TextSpan& span) {
   const std::string& line = *span.line_text;
   const auto boundary = [&](std::size_t byte) {
     byte = std::min(byte, line.size());
-    while (byte < line.size() && (line[byte] & 0xC0) == 0x80) ++byte;
+    while (byte < line.size() && continues_code_point(line[byte])) ++byte;
     return byte;
   };
   const bool is_whole = line.size() <= whole_line_bytes;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include "core/lists.h"
 
 namespace kvcontract {
 
@@ -36,8 +36,7 @@ std::vector<Remark> fuzz_lines(const Report& report) {
   add("steps", steps);
   std::vector<std::string> properties;
   for (const Compared& item : report.compared) {
-    if (std::count(properties.begin(), properties.end(), item.rule) == 0)
-      properties.push_back(item.rule);
+    add_once(properties, item.rule);
   }
   add("properties", properties);
   std::vector<std::string> sizes;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
+#include "core/utf8.h"
 #include "reports/anchors.h"
 #include "reports/text_entry.h"
 #include "reports/text_report.h"

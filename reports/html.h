@@ -33,7 +33,7 @@ class Html : public Markup {
   void legend_item(const std::string& classes, std::string_view meaning);
 };
 
-// "37.5%", of a whole that is positive.
+// "37.50%", of a whole that is positive.
 std::string percent(double part, double whole);
 
 void draw_entry(Html& html, const Entry& entry);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/lists.h"
 #include "core/text.h"
 #include "reports/html.h"
 #include "reports/terminal.h"
@@ -48,7 +49,7 @@ std::vector<std::string> item_texts(const Value& value) {
 std::string side_of(const Arithmetic& row, const Finding& finding) {
   const auto holds_size = [&](const Value& value) {
     const Value::List items = items_of(value);
-    return row.product.size() && std::count(items.begin(), items.end(), *row.product.size()) > 0;
+    return row.product.size() && contains(items, *row.product.size());
   };
   if (holds_size(finding.expected) == holds_size(finding.actual)) return "warning";
   return holds_size(finding.expected) ? "pass" : "fail";

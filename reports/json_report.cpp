@@ -7,8 +7,6 @@
 namespace kvcontract {
 namespace {
 
-constexpr int json_schema = 1;
-
 Value or_null(const Size& size) { return size ? Value(*size) : Value::null(); }
 Value or_null(const std::string& text) { return text.empty() ? Value::null() : Value(text); }
 
@@ -75,8 +73,7 @@ class ReportWriter : public JsonWriter {
   void stated(std::string_view name, const Value& content, const Value& source) {
     key(name).object([&] {
       key("value").value(content);
-      key("origin").object(
-          [&] { origin_members(source.origin() != nullptr ? *source.origin() : Origin{}); });
+      key("origin").object([&] { origin_members(source.origin_or()); });
     });
   }
 

@@ -10,6 +10,9 @@
 
 namespace kvcontract {
 
+// The `schema` of every document that we write.
+inline constexpr int json_schema = 1;
+
 // Writes indented JSON with its keys in the order given. Bytes that are not UTF-8 are spelled out.
 class JsonWriter {
  public:

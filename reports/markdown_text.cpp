@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/text.h"
+#include "core/utf8.h"
 
 namespace kvcontract {
 namespace {
@@ -65,12 +66,7 @@ std::string markdown_inline(std::string_view text) {
 }
 
 std::string markdown_cell(std::string_view text) {
-  std::string cell;
-  for (const char c : markdown_inline(text)) {
-    if (c == '|') cell += '\\';
-    cell += c;
-  }
-  return cell;
+  return with_escapes(markdown_inline(text), "|");
 }
 
 std::string markdown_block(const std::string& lines) {

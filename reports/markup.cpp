@@ -1,6 +1,7 @@
 #include "reports/markup.h"
 
 #include "core/text.h"
+#include "core/utf8.h"
 
 namespace kvcontract {
 

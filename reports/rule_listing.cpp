@@ -58,7 +58,7 @@ std::string rules_as_json(const std::vector<RuleEntry>& entries) {
         {"id", entry.id}, {"meanings", meanings}, {"example", entry.example}, {"fix", entry.fix}});
   }
   JsonWriter json;
-  json.value(Value::Map{{"schema", 1}, {"rules", rules}});
+  json.value(Value::Map{{"schema", json_schema}, {"rules", rules}});
   return json.text();
 }
 

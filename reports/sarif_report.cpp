@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "core/utf8.h"
 #include "reports/anchors.h"
 #include "reports/json_writer.h"
 
@@ -17,8 +18,9 @@ constexpr const char* sarif_schema =
 constexpr const char* root_id = "%SRCROOT%";
 
 std::string uri_of(const std::filesystem::path& path) {
-  std::string uri = is_on_hub(path) ? hub_scheme : path.is_absolute() ? "file://" : "";
-  for (const char c : path.native().substr(is_on_hub(path) ? uri.size() : 0)) {
+  const bool is_on_hub = is_hub_path(path.native());
+  std::string uri(is_on_hub ? hub_scheme : path.is_absolute() ? "file://" : "");
+  for (const char c : path.native().substr(is_on_hub ? uri.size() : 0)) {
     const auto byte = static_cast<unsigned char>(c);
     const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
                           std::string_view("/-._~").find(c) != std::string_view::npos;
@@ -146,7 +148,7 @@ class SarifRun {
   Value::Map location(const Origin& origin) const {
     const std::filesystem::path path = source_path(origin.file, options_);
     Value::Map artifact{{"uri", uri_of(path)}};
-    if (path.is_relative() && !is_on_hub(path)) artifact["uriBaseId"] = root_id;
+    if (path.is_relative() && !is_hub_path(path.native())) artifact["uriBaseId"] = root_id;
     Value::Map physical{{"artifactLocation", artifact}};
     if (origin.span) {
       physical["region"] = Value::Map{{"startLine", origin.span->line},

@@ -19,8 +19,7 @@ std::string source_of(const Value& value) {
   const Origin* origin = value.origin();
   if (origin == nullptr) return {};
   if (origin->file.empty()) return origin->place();
-  const std::string place =
-      origin->span ? fmt::format("{}:{}", origin->file, origin->span->line) : origin->file;
+  const std::string place = origin->file_and_line();
   return origin->key.empty() ? place : fmt::format("{} in {}", origin->key, place);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/embedded.h"
+#include "core/lists.h"
 #include "readers/table.h"
 #include "readers/toml.h"
 
@@ -40,7 +41,7 @@ class Rulebook {
   std::vector<RuleEntry> entries() {
     std::vector<RuleEntry> all;
     for (auto& [id, entry] : entries_) {
-      if (entry.meanings.empty()) entry.meanings.push_back({"Its contract does not say."});
+      if (entry.meanings.empty()) entry.meanings.push_back({std::string(unstated_meaning)});
       all.push_back(entry);
     }
     return all;
@@ -62,8 +63,7 @@ class Rulebook {
     auto same = std::find_if(meanings.begin(), meanings.end(),
                              [&](const RuleEntry::Meaning& other) { return other.text == text; });
     if (same == meanings.end()) same = meanings.insert(same, {text});
-    if (std::count(same->contracts.begin(), same->contracts.end(), contract) == 0)
-      same->contracts.push_back(contract);
+    add_once(same->contracts, contract);
   }
 
   ByName<RuleEntry> entries_;

@@ -9,6 +9,8 @@
 
 namespace kvcontract {
 
+inline constexpr std::string_view unstated_meaning = "Its contract does not say.";
+
 // In order of id. A rule of the user's shows its `message` and `fix` as they are written.
 std::vector<RuleEntry> rule_entries(Library& library);
 

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
 
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "core/text.h"
 #include "diagnosis/mistakes.h"
@@ -76,7 +76,7 @@ SizeProfile profile_of(Binding& binding) {
         sizes.emplace(name, by_layer[index]);
       }
     }
-    if (std::find(profile.layers.begin(), profile.layers.end(), sizes) == profile.layers.end()) {
+    if (!contains(profile.layers, sizes)) {
       profile.layers.push_back(std::move(sizes));
     }
   }

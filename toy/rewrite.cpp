@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "toy/recipe.h"
 
@@ -16,9 +17,7 @@ namespace {
 constexpr std::int64_t longest_list_by_chance = 4;
 constexpr std::size_t most_layer_types = 4;
 
-bool is_tower(const std::string& key) {
-  return std::count(recipe().towers.begin(), recipe().towers.end(), key) > 0;
-}
+bool is_tower(const std::string& key) { return contains(recipe().towers, key); }
 
 // As a shell matches: "*_id" stands for every key that ends so.
 bool is_named(const std::string& key, const std::string& pattern) {

@@ -4,6 +4,7 @@
 
 #include "contracts/family_scope.h"
 #include "core/error.h"
+#include "core/lists.h"
 
 namespace kvcontract {
 namespace {
@@ -89,7 +90,7 @@ class SizeKeyFinder {
   void consider(const Reading& reading, bool direct) {
     std::vector<SizeKeys*> own;
     for (SizeKeys& size : found_) {
-      if (std::find(size.keys.begin(), size.keys.end(), reading.key) != size.keys.end()) return;
+      if (contains(size.keys, reading.key)) return;
       if (size.quantity == reading.quantity) own.push_back(&size);
     }
     const auto stated = whole_number(reading.key.stated());

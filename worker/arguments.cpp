@@ -11,10 +11,6 @@ namespace {
 
 using UserCall = KvcontractCase;
 
-struct StridedAxis {
-  std::int64_t size;
-  std::int64_t stride;
-};
 using StridedAxes = std::vector<StridedAxis>;
 
 StridedAxes dense_axes(const std::vector<std::int64_t>& shape) {
@@ -291,6 +287,13 @@ std::vector<DLTensor> attach_tensors(KvcontractCase& call, std::vector<SharedTen
     if (call.*each.member == nullptr) call.*each.member = &attached.back();
   }
   return attached;
+}
+
+Status status_of_result(int result, std::string_view message) {
+  if (result == KVCONTRACT_OK) return {};
+  if (result == KVCONTRACT_DECLINED) return {Status::Kind::declined, std::string(message)};
+  return {result == KVCONTRACT_INVALID ? Status::Kind::invalid : Status::Kind::failed,
+          fmt::format("it returned {}{}{}", result, message.empty() ? "" : ": ", message)};
 }
 
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kernels/operations.h"
+#include "kernels/status.h"
 #include "worker/shared_memory.h"
 
 namespace kvcontract {
@@ -62,6 +63,9 @@ CallArguments arguments_of(const Merge& call, const PresentedCaches& caches);
 [[nodiscard]] std::vector<DLTensor> attach_tensors(
     KvcontractCase& call, std::vector<SharedTensor>& tensors, DLDeviceType device,
     const std::function<void*(const SharedTensor&)>& address_of);
+
+// What a native kernel means by its result, and by the message that it wrote.
+Status status_of_result(int result, std::string_view message);
 
 // The message for kvcontract_worker/case.py.
 std::string json_message(const CallArguments& arguments, const SharedMemory& memory);

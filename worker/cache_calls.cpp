@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/lists.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -86,7 +87,7 @@ CacheClass users_cache_class(std::string_view methods, SharedMemory& memory, con
   }};
   const std::vector<std::string_view> names = split(methods, ' ');
   for (std::size_t index = 0; index < std::size(method_names); ++index) {
-    if (std::count(names.begin(), names.end(), method_names[index]) > 0) {
+    if (contains(names, method_names[index])) {
       users.methods.insert(static_cast<Method>(index));
     }
   }

@@ -99,11 +99,10 @@ class NativeKernel {
     const int result = function_(&call);
     if (cuda_) cuda_->download(file_);
 
-    if (result == KVCONTRACT_OK) return "ok";
-    if (result == KVCONTRACT_DECLINED) return fmt::format("declined {}", reason);
-    const std::string returned =
-        fmt::format("it returned {}{}{}", result, *reason == '\0' ? "" : ": ", reason);
-    return (result == KVCONTRACT_INVALID ? "refused " : "failed ") + returned;
+    const Status status = status_of_result(result, reason);
+    if (status.kind == Status::Kind::ok) return "ok";
+    if (status.kind == Status::Kind::declined) return "declined " + status.message;
+    return (status.kind == Status::Kind::invalid ? "refused " : "failed ") + status.message;
   }
 
  private:

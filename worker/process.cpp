@@ -9,14 +9,15 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 
+#include "core/stopwatch.h"
 #include "core/text.h"
+#include "core/utf8.h"
 
 namespace kvcontract {
 namespace {
@@ -153,12 +154,11 @@ std::optional<std::string> Process::take_message() {
 }
 
 Received Process::receive(double seconds) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
+  const Stopwatch stopwatch;
   for (bool last_look = false;;) {
     if (auto message = take_message()) return {Received::Kind::message, std::move(*message)};
     if (last_look) return {Received::Kind::timed_out};
-    const double left = seconds - std::chrono::duration<double>(Clock::now() - start).count();
+    const double left = seconds - stopwatch.seconds();
     last_look = left <= 0;
 
     // A grandchild may hold the channel open, so its end is not the only sign of the child's.

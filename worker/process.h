@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/descriptor.h"
+#include "core/descriptor.h"
 
 namespace kvcontract {
 

@@ -12,10 +12,11 @@ Process shell(const std::string& script) { return Process({"sh", "-c", script});
 
 TEST(Process, ExchangesMessagesLargerThanItsBuffers) {
   Process echo = shell("exec cat <&3 >&3");
-  const std::string large(3'000'000, 'x');
+  std::string large;
+  while (large.size() < 3'000'000) large += std::to_string(large.size());
   echo.send(large);
   echo.send("");
-  EXPECT_EQ(echo.receive(60).text.size(), large.size());
+  EXPECT_TRUE(echo.receive(60).text == large);
   EXPECT_EQ(echo.receive(60).kind, Received::Kind::message);
   EXPECT_EQ(echo.receive(0.01).kind, Received::Kind::timed_out);
 }

@@ -28,7 +28,7 @@ std::unique_ptr<Process> start_python(const std::vector<std::string>& arguments,
     if (name == "bootstrap") bootstrap = file.text;
     sources.append(name).append(1, '\0').append(file.text).append(1, '\0');
   }
-  std::vector<std::string> words{python, "-u", "-c", bootstrap, "kernel_host"};
+  std::vector<std::string> words{python, "-u", "-c", bootstrap};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::unique_ptr<Process> process;
   try {

@@ -28,7 +28,7 @@ std::shared_ptr<std::byte[]> SharedMemory::map(Region region) {
 
 std::shared_ptr<std::byte[]> SharedMemory::allocate(std::size_t bytes) {
   const std::int64_t page_bytes = sysconf(_SC_PAGESIZE);
-  Region region{file_bytes_, ceil_div(static_cast<std::int64_t>(bytes), page_bytes) * page_bytes};
+  Region region{file_bytes_, round_up(static_cast<std::int64_t>(bytes), page_bytes)};
   std::shared_ptr<std::byte[]> memory;
   if (region.bytes <= kept_bytes_free_) {
     // From the top down, so that an overrun of any length meets a canary or the file's end.

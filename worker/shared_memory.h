@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "worker/descriptor.h"
+#include "core/descriptor.h"
 
 namespace kvcontract {
 

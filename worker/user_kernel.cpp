@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
 #include <csignal>
 
 #include "core/error.h"
+#include "core/stopwatch.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "kernels/isolation.h"
 #include "readers/input.h"
 #include "worker/arguments.h"
@@ -146,7 +147,7 @@ class Worker final : public Isolation {
     constexpr double nap_seconds = 0.05;
     constexpr double most_compiler_seconds = 600;
     constexpr std::int64_t most_touched_bytes = std::int64_t{3} << 29;
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     double compiler_seconds = 0;
     Received received;
     Answer answer;
@@ -170,8 +171,7 @@ class Worker final : public Isolation {
       return answer;
     }
     answer = answer_in(received);
-    answer.seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    answer.seconds = stopwatch.seconds();
     return answer;
   }
 

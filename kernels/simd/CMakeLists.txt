@@ -1,5 +1,4 @@
 find_package(hwy REQUIRED)
-find_package(Threads REQUIRED)
 
 # Highway's headers alone. Its library calibrates a timer when it is loaded, which would add about
 # 5 ms to every run of every command.

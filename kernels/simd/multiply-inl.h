@@ -39,24 +39,24 @@ void multiply_blocks(const Product product) {
   constexpr std::int64_t width = Vectors * lanes;
   for (std::int64_t top = 0; top < product.height; top += block_height) {
     Vector sums[block_height * Vectors];
-    KVCONTRACT_UNROLL(12)
+    KVCONTRACT_UNROLL_BY(12)
     for (Vector& sum : sums) sum = hn::Zero(floats);
     const float* left = product.left + top * product.height_stride;
-    KVCONTRACT_UNROLL(2)
+    KVCONTRACT_UNROLL_BY(2)
     for (std::int64_t step = 0; step < product.depth; ++step) {
       const float* right = product.right + step * width;
-      KVCONTRACT_UNROLL(4)
+      KVCONTRACT_UNROLL_BY(4)
       for (int row = 0; row < block_height; ++row) {
         const Vector factor =
             hn::Set(floats, left[row * product.height_stride + step * product.depth_stride]);
-        KVCONTRACT_UNROLL(3)
+        KVCONTRACT_UNROLL_BY(3)
         for (int vector = 0; vector < Vectors; ++vector) {
           Vector& sum = sums[row * Vectors + vector];
           sum = hn::MulAdd(factor, hn::Load(floats, right + vector * lanes), sum);
         }
       }
     }
-    KVCONTRACT_UNROLL(12)
+    KVCONTRACT_UNROLL_BY(12)
     for (int index = 0; index < block_height * Vectors; ++index) {
       float* at = product.result + top * width + index * lanes;
       Vector sum = sums[index];

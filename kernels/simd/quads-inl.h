@@ -59,7 +59,7 @@ struct StepRows {
   HWY_INLINE StepRows(const Sweep& sweep, std::size_t index) {
     const Step step = sweep.steps[index];
     const Step ahead = sweep.ahead[index];
-    KVCONTRACT_UNROLL(4)
+    KVCONTRACT_UNROLL_BY(4)
     for (int member = 0; member < quad_tokens; ++member) {
       now[member] = reinterpret_cast<const Bits*>(sweep.quads[step.quad][member] + step.shift);
       later[member] = reinterpret_cast<const Bits*>(sweep.quads[ahead.quad][member] + ahead.shift);
@@ -109,23 +109,23 @@ template <class Codec, int Rows, int Tokens>
 HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec>& keys,
                              int first) {
   Vector sums[Tokens * Rows];
-  KVCONTRACT_UNROLL(8)
+  KVCONTRACT_UNROLL_BY(8)
   for (Vector& sum : sums) sum = hn::Zero(floats);
   const float* chunk = sweep.channels + step.first_row * sweep.length;
   for (std::int64_t channel = 0; channel < sweep.length; channel += chunk_channels) {
-    KVCONTRACT_UNROLL(2)
+    KVCONTRACT_UNROLL_BY(2)
     for (std::int64_t within = 0; within < chunk_channels; within += lanes) {
       Vector queries[Rows];
-      KVCONTRACT_UNROLL(4)
+      KVCONTRACT_UNROLL_BY(4)
       for (int row = 0; row < Rows; ++row) {
         queries[row] = hn::Load(floats, chunk + row * chunk_channels + within);
         keep_in_register(queries[row]);
       }
-      KVCONTRACT_UNROLL(4)
+      KVCONTRACT_UNROLL_BY(4)
       for (int token = 0; token < Tokens; ++token) {
         if (within == 0) __builtin_prefetch(keys.later[first + token] + channel);
         const Vector key = load<Codec>(keys.now[first + token] + channel + within);
-        KVCONTRACT_UNROLL(4)
+        KVCONTRACT_UNROLL_BY(4)
         for (int row = 0; row < Rows; ++row) {
           sums[token * Rows + row] = hn::MulAdd(queries[row], key, sums[token * Rows + row]);
         }
@@ -134,11 +134,11 @@ HWY_INLINE void score_tokens(const Sweep& sweep, Step step, const StepRows<Codec
     chunk += Rows * chunk_channels;
   }
   float dots[Tokens * Rows];
-  KVCONTRACT_UNROLL(2)
+  KVCONTRACT_UNROLL_BY(2)
   for (int index = 0; index < Tokens * Rows; index += 4) {
     sum_each_of_four(sums + index, dots + index);
   }
-  KVCONTRACT_UNROLL(4)
+  KVCONTRACT_UNROLL_BY(4)
   for (std::int64_t token = 0; token < Tokens; ++token) {
     std::memcpy(sweep.scores_of(step, first + token), dots + token * Rows, Rows * sizeof(float));
   }
@@ -153,7 +153,7 @@ void score_keys(const Sweep& arguments) {
     const Step step = sweep.steps[index];
     if (step.quad >= sweep.quad_count) continue;
     const StepRows<Codec> keys(sweep, index);
-    KVCONTRACT_UNROLL(2)
+    KVCONTRACT_UNROLL_BY(2)
     for (int first = 0; first < quad_tokens; first += tokens) {
       score_tokens<Codec, Rows, tokens>(sweep, step, keys, first);
     }
@@ -170,7 +170,7 @@ void weigh_values(const Sweep& arguments) {
     if (step.quad >= sweep.quad_count) continue;
     const StepRows<Codec> values(sweep, index);
     float weights[quad_tokens][Rows];
-    KVCONTRACT_UNROLL(4)
+    KVCONTRACT_UNROLL_BY(4)
     for (int token = 0; token < quad_tokens; ++token) {
       std::memcpy(weights[token], sweep.scores_of(step, token), sizeof weights[token]);
     }
@@ -184,18 +184,18 @@ void weigh_values(const Sweep& arguments) {
           return at / vectors * chunk_channels + within + at % vectors * lanes;
         };
         Vector sums[Rows * vectors];
-        KVCONTRACT_UNROLL(8)
+        KVCONTRACT_UNROLL_BY(8)
         for (int at = 0; at < Rows * vectors; ++at) sums[at] = hn::Load(floats, chunk + offset(at));
-        KVCONTRACT_UNROLL(4)
+        KVCONTRACT_UNROLL_BY(4)
         for (int token = 0; token < quad_tokens; ++token) {
           if (within == 0) __builtin_prefetch(values.later[token] + channel);
-          KVCONTRACT_UNROLL(8)
+          KVCONTRACT_UNROLL_BY(8)
           for (int at = 0; at < Rows * vectors; ++at) {
             const Vector value = load<Codec>(values.now[token] + channel + offset(at % vectors));
             sums[at] = hn::MulAdd(hn::Set(floats, weights[token][at / vectors]), value, sums[at]);
           }
         }
-        KVCONTRACT_UNROLL(8)
+        KVCONTRACT_UNROLL_BY(8)
         for (int at = 0; at < Rows * vectors; ++at) hn::Store(sums[at], floats, chunk + offset(at));
       }
       chunk += Rows * chunk_channels;

@@ -29,7 +29,7 @@ HWY_INLINE Vector exp_nonpositive(Vector x) {
                               hn::MulAdd(n, hn::Set(floats, -0.693359375F), x));
   constexpr float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2, 1, 1};
   Vector series = hn::Set(floats, 1.0F / 5040);
-  KVCONTRACT_UNROLL(7)
+  KVCONTRACT_UNROLL_BY(7)
   for (const float term : taylor) series = hn::MulAdd(series, r, hn::Set(floats, term));
   const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(floats, -86)),

@@ -14,10 +14,6 @@ namespace kvcontract::simd {
 inline constexpr std::int64_t cache_line_bytes = 64;
 inline constexpr std::int64_t most_tile_tokens = 64;
 
-constexpr std::int64_t round_up(std::int64_t count, std::int64_t unit) {
-  return ceil_div(count, unit) * unit;
-}
-
 // Zeros, in rows that start on cache lines and end in padding for whole vectors.
 class Matrix {
  public:

@@ -16,9 +16,9 @@
 
 // Unrolled, an array of vectors lives in registers. Under sanitizers it only compiles slowly.
 #if HWY_IS_ASAN
-#define KVCONTRACT_UNROLL(count)
+#define KVCONTRACT_UNROLL_BY(count)
 #else
-#define KVCONTRACT_UNROLL(count) HWY_UNROLL(count)
+#define KVCONTRACT_UNROLL_BY(count) HWY_UNROLL(count)
 #endif
 
 HWY_BEFORE_NAMESPACE();

@@ -1,4 +1,4 @@
-"""Given to `python -c`. It receives the other modules, and runs the one that argv names."""
+"""Given to `python -c`. It receives the other modules, and runs kernel_host."""
 
 from __future__ import annotations
 
@@ -38,10 +38,10 @@ def start() -> None:
     with os.fdopen(3, "rb", closefd=False) as stream:
         message = stream.read(int.from_bytes(stream.read(4), sys.byteorder))
     sys.meta_path.insert(0, Sources(message.decode().split("\0")))
-    program = importlib.import_module(f"{PACKAGE}.{sys.argv[1]}")
+    program = importlib.import_module(f"{PACKAGE}.kernel_host")
     channel = importlib.import_module(f"{PACKAGE}.channel").Channel()
     channel.send(b"started")
-    program.main(channel, sys.argv[2:])
+    program.main(channel, sys.argv[1:])
 
 
 if __name__ == "__main__":

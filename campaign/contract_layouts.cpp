@@ -1,4 +1,4 @@
-#include "properties/contract_layouts.h"
+#include "campaign/contract_layouts.h"
 
 #include <fmt/core.h>
 

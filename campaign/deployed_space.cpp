@@ -1,14 +1,15 @@
-#include "properties/deployed_space.h"
+#include "campaign/deployed_space.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "campaign/contract_layouts.h"
 #include "core/error.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 #include "core/text.h"
-#include "properties/contract_layouts.h"
 #include "readers/words.h"
 
 namespace kvcontract {
@@ -73,22 +74,19 @@ class SpaceBuilder {
   }
 
   void add_deployment() {
-    const auto& files = binding_.deployment.runtime_files;
-    const bool has_files = std::any_of(files.begin(), files.end(), [](const auto& file) {
-      return file.second.document != nullptr;
-    });
     runtime_.in_case({}, [&] {
       // Beside a runtime's own files, its defaults are as good as stated.
       for (const char* name :
            {"block_size", "cache_dtype", "tensor_parallel", "pipeline_parallel"}) {
-        if (!has_files && runtime_.statements(name).empty()) continue;
+        if (!binding_.deployment.has_runtime_file() && runtime_.statements(name).empty()) continue;
         const Value value = runtime_.get(name);
         if (value.is_known() && !value.is_nothing()) space_.fix(name, {value});
       }
       Size longest = whole_number(runtime_.get("max_seq_len"));
-      if (!longest || (!has_files && runtime_.statements("max_seq_len").empty())) {
+      if (!longest ||
+          (!binding_.deployment.has_runtime_file() && runtime_.statements("max_seq_len").empty())) {
         longest = count("context_length");
-      } else if (!space_.paged && !has_files) {
+      } else if (!space_.paged && !binding_.deployment.has_runtime_file()) {
         space_.fix("block_size", {runtime_.get("max_seq_len")});
       }
       space_.longest_sequence =
@@ -105,7 +103,7 @@ class SpaceBuilder {
 
   void add_kind(const Allowed& kind) {
     std::vector<Allowed>& kinds = space_.layer_kinds;
-    if (std::count(kinds.begin(), kinds.end(), kind) == 0) kinds.push_back(kind);
+    add_once(kinds, kind);
   }
 
   Allowed kind_of_layer() {

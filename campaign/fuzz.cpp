@@ -1,4 +1,4 @@
-#include "properties/fuzz.h"
+#include "campaign/fuzz.h"
 
 #include <fmt/core.h>
 
@@ -7,17 +7,18 @@
 #include <future>
 #include <random>
 
+#include "campaign/declared_operations.h"
+#include "campaign/deployed_space.h"
+#include "campaign/fuzz_report.h"
 #include "checks/check.h"
 #include "checks/gather.h"
 #include "checks/latent.h"
 #include "core/choice.h"
 #include "core/dtype.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "kernels/isolation.h"
 #include "properties/block_managers.h"
-#include "properties/declared_operations.h"
-#include "properties/deployed_space.h"
-#include "properties/fuzz_report.h"
 #include "properties/recognise.h"
 #include "properties/replay.h"
 #include "readers/input.h"
@@ -67,9 +68,7 @@ void narrow_for_user(Space& space, const CaseSettings& settings) {
   if (settings.lists.contains("cache_dtype")) return;
   std::vector<std::int64_t> plain{static_cast<int>(Element::f32), static_cast<int>(Element::f16)};
   if (const auto* allowed = space.allowed("cache_dtype", {})) {
-    std::erase_if(plain, [&](std::int64_t element) {
-      return std::count(allowed->begin(), allowed->end(), element) == 0;
-    });
+    std::erase_if(plain, [&](std::int64_t element) { return !contains(*allowed, element); });
   }
   if (!plain.empty()) space.fixed["cache_dtype"] = plain;
 }

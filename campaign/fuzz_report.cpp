@@ -1,9 +1,8 @@
-#include "properties/fuzz_report.h"
+#include "campaign/fuzz_report.h"
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
+#include "core/lists.h"
 #include "core/text.h"
 #include "properties/replay.h"
 #include "properties/step_text.h"
@@ -92,8 +91,7 @@ void add_coverage(const SearchResult& result, Report& report) {
     total.declined += each.declined;
     const Compared compared{std::string(name_of(each.topic.property)),
                             std::string(name_of(each.topic.operation))};
-    if (each.cases > 0 &&
-        std::count(report.compared.begin(), report.compared.end(), compared) == 0) {
+    if (each.cases > 0 && !contains(report.compared, compared)) {
       report.compared.push_back(compared);
     }
   }

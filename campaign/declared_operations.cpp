@@ -1,4 +1,4 @@
-#include "properties/declared_operations.h"
+#include "campaign/declared_operations.h"
 
 #include <fmt/core.h>
 

@@ -1,11 +1,10 @@
-#include "properties/fuzz.h"
+#include "campaign/fuzz.h"
 
 #include <gtest/gtest.h>
 
+#include "campaign/deployed_space.h"
 #include "checks/gather.h"
-#include "properties/deployed_space.h"
 #include "properties/imitation.h"
-#include "properties/replay.h"
 #include "properties/search.h"
 #include "testing/temporary_folder.h"
 
@@ -63,7 +62,7 @@ TEST_F(Deployed, TheContractsAxesAddressTheCache) {
   EXPECT_EQ(before.value.row(1, 3, 1), 480 + 2 * 160 + 80 + 3 * 16 + 8);
 }
 
-TEST_F(Deployed, TheFoundingFaultShowsOnlyWhereHeadCountsDiffer) {
+TEST_F(Deployed, APageOfQueryHeadsShowsOnlyWhereHeadCountsDiffer) {
   const Implementation faulty = imitation(Mistake::page_of_query_heads);
   const Report grouped = fuzzed(faulty, {.paths = {llama(2)}, .runtime = "shortfin"});
   ASSERT_EQ(grouped.verdict(), Verdict::fail);

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "campaign/fuzz_request.h"
 #include "checks/request.h"
 #include "contracts/library.h"
 #include "core/report.h"
 #include "kernels/implementation.h"
-#include "properties/fuzz_request.h"
 #include "properties/space.h"
 
 namespace kvcontract {
