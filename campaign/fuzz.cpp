@@ -81,7 +81,9 @@ class FuzzRun {
   Report run(const Deployment& deployment, const CaseSettings& settings) {
     report_ = deployment.opening;
     report_.runtime_name = deployment.runtime->name;
-    report_.fuzz = {.seed = effort_.seed, .kernel = subject_.jobs[0].name};
+    report_.fuzz = {.seed = effort_.seed,
+                    .is_replay = !options_.replay.empty(),
+                    .kernel = subject_.jobs[0].name};
     try {
       if (!inspect_files(deployment)) return report_;
       if (options_.kernel.empty() && options_.replay.empty()) {
@@ -258,7 +260,7 @@ std::vector<Report> fuzz(Library& library, Request request, const FuzzRequest& o
   request.settings = settings.plain;
   const std::vector<Deployment> deployments = gather(library, request);
 
-  Effort effort{.seed = options.seed ? *options.seed : std::random_device()()};
+  Effort effort{.seed = options.seed.value_or(options.replay.empty() ? std::random_device()() : 0)};
   if (options.cases) effort.cases = *options.cases;
   if (options.seconds || !options.cases) {
     effort.seconds = options.seconds.value_or(10) / static_cast<double>(deployments.size());

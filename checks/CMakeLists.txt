@@ -3,5 +3,5 @@ kvcontract_layer(checks
           findings.cpp fit.cpp flags.cpp gather.cpp known_messages.cpp latent.cpp matrix.cpp
           observations.cpp operations.cpp proposals.cpp repair.cpp repair_finding.cpp roles.cpp
           rules.cpp runtime_errors.cpp settings.cpp signatures.cpp statements.cpp stored_weights.cpp
-          trials.cpp weights.cpp whole_files.cpp wording.cpp
+          trials.cpp unknown_values.cpp weights.cpp whole_files.cpp wording.cpp
   USES contracts diagnosis)

@@ -9,6 +9,7 @@
 #include "checks/expectations.h"
 #include "checks/findings.h"
 #include "checks/gather.h"
+#include "checks/unknown_values.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
@@ -86,6 +87,8 @@ void fill(const Deployment& deployment, Report& report) {
   std::move(explanation.findings.begin(), explanation.findings.end(),
             std::back_inserter(report.findings));
   note_settings(deployment, report);
+  if (deployment.has_runtime && report.count(Unchecked::Kind::blocking) == 0)
+    list_unknown_values(binding.runtime, report);
   describe_needs(deployment, explanation.runtime_repairs, binding, report);
 }
 

@@ -135,6 +135,14 @@ class Explainer {
     explanation_.findings.push_back(finding_of(repairs, broken, deployment_, patches_));
     qualify_by_patches(explanation_.findings.back());
     Repair& repair = repairs[0];
+    if (is_waived(explanation_.findings.back())) {
+      // The key stays as it is, and so do the rules that it breaks.
+      for (const Comparison* comparison : broken) {
+        if (comparison->tests_keys() && repair.mended.contains(comparison->id()))
+          unexplained_.erase(comparison->id());
+      }
+      return true;
+    }
     for (const std::string& id : repair.mended) unexplained_.erase(id);
     patches_.push_back(repair.patch);
     if (repair.authority == 0) explanation_.runtime_repairs.push_back(repair.patch);

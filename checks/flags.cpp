@@ -183,6 +183,10 @@ class FlagParser {
     result_.ignored.push_back(name);
     const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
     if (find(stem) != nullptr) return warn(name, "; put a space before its value", origin);
+    for (const Flag& flag : runtime_.flags) {
+      if (contains(flag.elsewhere, name))
+        return warn(name, fmt::format("; {} calls it `--{}`", runtime_.name, flag.name), origin);
+    }
     if (name.size() < shortest_near_miss) return;
     std::vector<std::string> known;
     for (const Flag& flag : runtime_.flags) {

@@ -21,6 +21,9 @@ class DeploymentBuilder {
 
   Deployment build(std::shared_ptr<const Evidence> evidence) {
     report_ = {.name = cast_.name, .unchecked = evidence->unread, .strict = request_.strict};
+    std::erase_if(report_.unchecked, [&](const Unchecked& item) {
+      return cast_.others_folders.contains(std::filesystem::path(item.subject).parent_path());
+    });
     report_.unchecked.insert(report_.unchecked.end(), cast_.left_out.begin(), cast_.left_out.end());
     deployment_.evidence = std::move(evidence);
     deployment_.waived_rules = request_.waived_rules;

@@ -154,7 +154,7 @@ class LatentSearch {
     for (const auto& [name, value] : chosen_)
       settings.push_back(fmt::format("{}={}", name, value.plain()));
     finding.severity = Severity::warning;
-    finding.message = fmt::format("latent fault: {} passes the checks of {}, but {}",
+    finding.message = fmt::format("latent fault: with {}, which passes the checks of {}, {}",
                                   settings.empty() ? "this deployment" : join(settings, " "),
                                   runtime_.contract().name, finding.message);
     finding.failing_case = chosen_;

@@ -43,6 +43,13 @@ std::set<std::int64_t> turning_points(std::int64_t value, const Mismatch& mismat
   return points;
 }
 
+// The flag or key that holds the value as it is, or else the quantity.
+std::string users_name_for(const std::string& quantity, const Value& value) {
+  const Origin origin = value.origin_or();
+  const bool is_switch = value.is(Value::Type::boolean) && !origin.flag.empty();
+  return origin.rule.empty() && !origin.key.empty() && !is_switch ? origin.key : quantity;
+}
+
 class Proposer {
  public:
   Proposer(const Deployment& deployment, const std::vector<Patch>& patches,
@@ -62,7 +69,8 @@ class Proposer {
       const bool is_blamed = !causes.empty() && contains(causes[0].constraint, name);
       if (!is_blamed || is_model_quantity(name) || !value.is_known()) continue;
       const std::vector<std::string> values = working_values(name, value);
-      if (!values.empty()) options.push_back(name + ' ' + listed(values, "or"));
+      if (!values.empty())
+        options.push_back(users_name_for(name, value) + ' ' + listed(values, "or"));
     }
     if (!options.empty()) proposal_.text = "use " + join(options, "; or ");
     return proposal_;
@@ -109,7 +117,7 @@ class Proposer {
     }
   }
 
-  // It may leave broken only what was broken already, and has nothing to do with this quantity.
+  // It may break nothing as grave, and leave no error that has to do with this quantity.
   bool passes_all(const std::string& name, const Value& value) {
     std::set<std::string> mended = current_.broken_ids();
     try {
@@ -120,7 +128,9 @@ class Proposer {
       for (const Comparison* comparison : after.mismatches()) {
         const bool is_old = mended.erase(comparison->id()) > 0;
         const Mismatch& left = *comparison->mismatch;
-        if (left.finding.severity == Severity::error && (!is_old || left.trace.has_quantity(name)))
+        const Severity severity = left.finding.severity;
+        if (!is_old ? severity <= mismatch_.finding.severity
+                    : severity == Severity::error && left.trace.has_quantity(name))
           return false;
       }
     } catch (const InputError&) {

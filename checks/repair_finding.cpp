@@ -134,6 +134,7 @@ Finding finding_of(const std::vector<Repair>& repairs, const std::vector<const C
 
   Finding finding = lead.mismatch->finding;
   finding.rule = rule_of_quantity(repair.quantity);
+  finding.blames_expected = lead.kind == Comparison::Kind::weight;
   finding.causes = causes_of(repairs);
   finding.fix = instruction(repair, false);
   if (repair.mistake) finding.notes.push_back(repair.mistake->story);

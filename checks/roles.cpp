@@ -65,13 +65,45 @@ std::filesystem::path folder_of(const Role& role) {
   return std::filesystem::path(role.document->path).parent_path();
 }
 
-// Weights that lie beside another of the models are that model's.
-void drop_others_weights(const Role& model, const std::vector<Role>& models, Cast& cast) {
+bool is_weights(const Role& role) { return role.document->format == "safetensors"; }
+
+// A folder of weights may go with a config that has none beside it. Where each config has its own,
+// it is more likely an export that has lost its config, and must not pass by its neighbour's.
+void leave_out_orphans(Cast& cast) {
+  std::set<std::filesystem::path> with_model;
+  std::set<std::filesystem::path> with_weights;
+  for (const Role& role : cast.roles) {
+    if (role.dialect != nullptr) with_model.insert(folder_of(role));
+    if (is_weights(role)) with_weights.insert(folder_of(role));
+  }
+  if (with_model.empty() || !std::ranges::includes(with_weights, with_model)) return;
   std::erase_if(cast.roles, [&](const Role& role) {
-    const auto is_beside = [&](const Role& other) { return folder_of(other) == folder_of(role); };
-    return role.document->format == "safetensors" && !is_beside(model) &&
-           std::ranges::any_of(models, is_beside);
+    if (!is_weights(role) || role.document->named || with_model.contains(folder_of(role)))
+      return false;
+    cast.left_out.push_back({Unchecked::Kind::blocking, role.document->path,
+                             "there is no config beside these weights; to compare them with "
+                             "another folder's, name this file"});
+    return true;
   });
+}
+
+// What was found beside another of the models, such as weights or a tokenizer, is that model's.
+void drop_others_files(const Role& model, const std::vector<Role>& models, Cast& cast) {
+  for (const Role& other : models) cast.others_folders.insert(folder_of(other));
+  cast.others_folders.erase(folder_of(model));
+  std::erase_if(cast.roles, [&](const Role& role) {
+    return (is_weights(role) || !role.document->named) &&
+           cast.others_folders.contains(folder_of(role));
+  });
+}
+
+// Null unless just one lies in the same folder, or else has the same stem.
+const Role* partner_of(const Role& first, const std::vector<Role>& group) {
+  if (std::ranges::count(group, folder_of(first), folder_of) == 1)
+    return &*std::ranges::find(group, folder_of(first), folder_of);
+  if (std::ranges::count(group, stem_of(first), stem_of) == 1)
+    return &*std::ranges::find(group, stem_of(first), stem_of);
+  return nullptr;
 }
 
 // Takes out of `cast` the files that compete for a role.
@@ -139,6 +171,7 @@ Roles assign_roles(Library& library, const Request& request, const Evidence& evi
 
 std::vector<Cast> split_into_deployments(const std::vector<Role>& roles) {
   Cast shared{.roles = roles};
+  leave_out_orphans(shared);
   const std::vector<std::vector<Role>> rivals = take_rivals(shared);
   if (rivals.empty()) return {shared};
 
@@ -146,14 +179,12 @@ std::vector<Cast> split_into_deployments(const std::vector<Role>& roles) {
   for (const Role& first : rivals[0]) {
     Cast& cast = casts.emplace_back(shared);
     cast.name = first.document->path;
-    if (first.dialect != nullptr) drop_others_weights(first, rivals[0], cast);
+    if (first.dialect != nullptr) drop_others_files(first, rivals[0], cast);
     cast.roles.push_back(first);
     for (std::size_t index = 1; index < rivals.size(); ++index) {
       const std::vector<Role>& group = rivals[index];
-      const auto partner = std::find_if(group.begin(), group.end(), [&](const Role& role) {
-        return stem_of(role) == stem_of(first);
-      });
-      if (partner == group.end() || group.size() != rivals[0].size()) {
+      const Role* partner = partner_of(first, group);
+      if (partner == nullptr || group.size() != rivals[0].size()) {
         throw InputError({.file = cast.name},
                          fmt::format("it could go with {} or {}; name the files of one deployment",
                                      group[0].document->path, group[1].document->path));

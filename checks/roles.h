@@ -1,6 +1,8 @@
 // What each file is to a request, and which files belong together.
 #pragma once
 
+#include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,7 @@ struct Cast {
   std::string name;  // empty if it is the only one
   std::vector<Role> roles;
   std::vector<Unchecked> left_out;
+  std::set<std::filesystem::path> others_folders;  // whose files are another deployment's
 };
 
 // Several files in one role, such as the quantisations in a folder, are separate deployments. A

@@ -56,7 +56,9 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
                                  hint.empty() ? "; there are " + listed(names, "and", 64) : hint));
   }
   const Value::List& values = runtime.declared_values(name);
-  if (values.empty() || contains(values, value)) return value;
+  if (values.empty() || contains(values, value) ||
+      contains(values, Value(canonical_dtype(value.plain()))))
+    return value;
   std::vector<std::string> choices;
   for (const Value& choice : values) choices.push_back(choice.plain());
   throw InputError(*value.origin(),

@@ -11,6 +11,7 @@
 #include "cli/output_paths.h"
 #include "cli/refusal.h"
 #include "cli/usage.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "core/utf8.h"
 #include "readers/words.h"
@@ -22,6 +23,16 @@ using Command = Exit (*)(const Arguments&, const Console&);
 
 void complain(const InputError& error, const Console& console) {
   console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what()) << '\n';
+}
+
+// As a runtime's flags they would be ignored, and a gate would be less strict than it seems.
+void refuse_own_options(const std::vector<std::string>& runtime_flags) {
+  constexpr std::string_view own[] = {"--contracts", "--format", "--headers-only", "--output",
+                                      "--runtime",   "--set",    "--shape",        "--strict"};
+  for (const std::string& word : runtime_flags) {
+    if (contains(own, word.substr(0, word.find('='))))
+      throw InputError({.flag = word}, "this is an option of kvcontract; put it before the `--`");
+  }
 }
 
 CommandUsage usage_of(const CLI::App& command) {
@@ -53,7 +64,9 @@ class CommandLine {
       : named_(words.empty() ? "" : words[0]) {
     app_.set_version_flag("--version", "kvcontract " KVCONTRACT_VERSION);
     app_.require_subcommand(1);
-    app_.footer("Exit status: 0 holds, 1 violated, 2 could not check.");
+    app_.footer(
+        "Exit status: 0 holds, 1 violated, 2 could not check. `report` and `explain` never give "
+        "1.");
 
     if (CLI::App* check = add_command(
             "check", "Give findings and a verdict; with no PATH, on all of kvcontract.toml",
@@ -104,7 +117,9 @@ class CommandLine {
     words.erase(dashes, words.end());
     std::reverse(words.begin(), words.end());  // as CLI11 takes them
     try {
+      refuse_unknown_command();
       app_.parse(words);
+      refuse_own_options(arguments.request.runtime_flags);
       require_outputs(arguments);
       arguments.request.plots_memory = draws_pictures(arguments);
       return chosen_;
@@ -127,6 +142,16 @@ class CommandLine {
   Arguments arguments;
 
  private:
+  void refuse_unknown_command() const {
+    std::vector<std::string> names;
+    for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+    if (named_.empty() || named_.starts_with('-') || contains(names, named_)) return;
+    const std::string hint = did_you_mean(named_, names);
+    throw InputError({.flag = named_},
+                     "there is no such command" +
+                         (hint.empty() ? "; there are " + listed(names, "and", 8) : hint));
+  }
+
   // Null unless it is the one that is named.
   CLI::App* add_command(const std::string& name, const std::string& about, Command command) {
     CLI::App* added =
@@ -195,7 +220,7 @@ class CommandLine {
     add("--precision", fuzz.precision, "DTYPE", "Declare coarser arithmetic: tf32, f16 or bf16");
     add_repeated(
         command, "--with", fuzz.with, "FEATURE",
-        "Add window, softcap, alibi, sinks, empty-sequences, strided, invalid or huge-pool");
+        "Add a feature, such as window, softcap, alibi, sinks, strided or invalid; or all");
     add_repeated(command, "--without", fuzz.without, "FEATURE",
                  "Leave out a feature, such as shared-prefix or nan-poison");
     add("--seed", fuzz.seed, "N", "Which cases to try; by default, random ones")

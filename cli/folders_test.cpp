@@ -35,6 +35,35 @@ TEST(Folders, KeepTheirOwnWeights) {
   const Ran ran = here.run({"check", "a", "b"});
   EXPECT_EQ(ran.exit, 0) << ran.text;
   EXPECT_EQ(here.run({"check", "a", "b/config.json", "--strict"}).exit, 1);
+
+  std::filesystem::create_directory(here.path("empty"));
+  EXPECT_TRUE(here.run({"check", "a", "empty"}).says("this folder is empty"));
+  here.write("b/other.safetensors", "cut");
+  EXPECT_EQ(here.run({"check", "a", "b"}).json["deployments"].list()[0]["verdict"], Value("pass"));
+}
+
+TEST(Folders, LendTheirConfigOnlyIfTheyHaveNoWeights) {
+  const Workplace here;
+  const ModelFile weights =
+      safetensors_file({{"model.layers.0.self_attn.k_proj.weight", {4096, 4096}}});
+  here.write("a/config.json", R"({"model_type": "llama", "num_hidden_layers": 1})");
+  here.write("b/model.safetensors", weights);
+  EXPECT_TRUE(here.run({"check", "a", "b"}).says("1 kind of weight"));
+  here.write("a/model.safetensors", weights);
+  const Ran ran = here.run({"check", "a", "b"});
+  EXPECT_TRUE(ran.exit == 2 && ran.says("no config beside these weights")) << ran.text;
+  EXPECT_EQ(here.run({"check", "a", "b/model.safetensors"}).exit, 0);
+}
+
+TEST(Folders, PairTheirOwnRuntimeFiles) {
+  const Workplace here;
+  for (const auto& [folder, shards] : {std::pair<std::string, std::string>("a", "2"), {"b", "3"}}) {
+    here.write(folder + "/config.json", R"({"model_type": "llama"})");
+    here.write(folder + "/serve.yaml", "tensor-parallel-size: " + shards);
+  }
+  const Ran ran = here.run({"check", "a", "b", "--runtime", "vllm"});
+  ASSERT_EQ(ran.exit, 1) << ran.text;
+  EXPECT_EQ(ran.json["deployments"].list()[0]["verdict"], Value("pass"));
 }
 
 TEST(Folders, ThatAPatternCannotReachDoNotPass) {

@@ -52,7 +52,8 @@ std::vector<std::string> errors_of(const Ran& ran) {
 // A letter for each layer: F is full, W has a window, and . stores nothing.
 std::string layer_letters(const std::string& architecture, const Value::Map& edits = {}) {
   const Ran ran = report_gguf(architecture, edits);
-  if (ran.exit != 0) return ran.says("cannot tell") ? "declined" : ran.text;
+  if (ran.exit != 0)
+    return ran.says("cannot tell") || ran.says("nothing states") ? "declined" : ran.text;
   std::string letters;
   for (const Value& layer : ran.json["model"]["layers"].list()) {
     letters += layer.is_nothing() ? '.' : layer["window"].is_nothing() ? 'F' : 'W';

@@ -86,6 +86,7 @@ struct Flag {
   enum class Takes { value, nothing, json, assignment };
   std::string name;
   std::vector<std::string> aliases;
+  std::vector<std::string> elsewhere;  // what other runtimes call it
   Takes takes = Takes::value;
   bool overrides_model = false;  // its keys replace those of the model's file
 };

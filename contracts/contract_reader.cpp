@@ -191,9 +191,9 @@ void read_quantity(const std::string& name, const Value& value, Contract& contra
 }
 
 Flag read_flag(const std::string& name, const Table& table) {
-  table.allow({"aliases", "takes", "overrides_model"});
+  table.allow({"aliases", "elsewhere", "takes", "overrides_model"});
   return {
-      name, table.texts("aliases"),
+      name, table.texts("aliases"), table.texts("elsewhere"),
       static_cast<Flag::Takes>(table.choice("takes", {"value", "nothing", "json", "assignment"})),
       table.flag("overrides_model")};
 }

@@ -44,8 +44,9 @@ struct Finding {
   std::string message;  // stands alone
   Value expected;       // absent where the finding compares no two values
   Value actual;
-  std::vector<Cause> causes;  // most likely first
-  std::vector<Label> labels;  // the first is the place to change
+  bool blames_expected = false;  // it follows from the wrong key, and `actual` is right
+  std::vector<Cause> causes;     // most likely first
+  std::vector<Label> labels;     // the first is the place to change
   std::vector<Arithmetic> arithmetic;
   std::vector<std::string> notes;
   std::string fix;

@@ -19,7 +19,7 @@ constexpr Quantity all_quantities[] = {
     {"block_count", "layers", of_model, a_count, 4096},
     {"embedding_length", "embedding channels", of_model, a_count, 1 << 20},
     {"feed_forward_length", "feed-forward channels", of_model, a_count, 1 << 24, 0},
-    {"vocab_size", "vocabulary entries", of_model, a_count, 1 << 26},
+    {"vocab_size", "vocabulary tokens", of_model, a_count, 1 << 26},
     {"context_length", "tokens of context", of_model, a_count, most_tokens},
     {"attention_head_count", "query heads", of_model, a_count, 1 << 14},
     {"attention_head_count_kv", "KV heads", of_model, a_count, 1 << 14},
@@ -39,7 +39,7 @@ constexpr Quantity all_quantities[] = {
     {"seq_len", "tokens", of_deployment, a_count, most_tokens},
     {"max_seq_len", "tokens at most", of_deployment, a_count, most_tokens},
     {"cache_dtype", "as the cache dtype", of_deployment, Quantity::Type::dtype},
-    {"chunk_size", "tokens in a chunk", of_deployment, a_count, most_tokens},
+    {"chunk_size", "chunk tokens", of_deployment, a_count, most_tokens},
     {"num_chunks", "chunks", of_deployment, a_count, most_tokens},
 };
 

@@ -35,6 +35,10 @@ struct Unchecked {
   std::optional<Origin> origin;
 };
 
+// The rule ids of what is blocking and what is open, where a format needs one.
+inline constexpr std::string_view obstacle_rule = "cannot-check";
+inline constexpr std::string_view open_rule = "not-checked";
+
 // As JSON spells them.
 std::string_view to_string(Verdict verdict);
 std::string_view to_string(Severity severity);
@@ -71,6 +75,7 @@ struct CacheMemory {
 
 struct FuzzSummary {
   std::uint64_t seed = 0;
+  bool is_replay = false;  // no case then follows from the seed
   std::int64_t cases = 0;
   std::int64_t declined = 0;
   std::string kernel;

@@ -68,6 +68,11 @@ void read_options(const Table& table, ProjectEntry& entry) {
 
 ProjectEntry read_entry(const std::string& name, const Value& value, const Table& file) {
   const Table table(value);
+  for (const auto& [key, member] : value.map()) {
+    if (!member["paths"].is_known()) continue;
+    refuse_at(member,
+              fmt::format("a name with a dot needs quotes: [deployments.\"{}.{}\"]", name, key));
+  }
   table.allow({"paths", "runtime", "set", "shapes", "flags", "headers_only", "strict", "waive"});
   const auto own_or_shared = [&](const char* key) {
     const bool shared = file.flag(key);
@@ -84,6 +89,9 @@ ProjectEntry read_entry(const std::string& name, const Value& value, const Table
   for (const auto& [rule, reason] : table.members("waive")) {
     if (!reason.is(Value::Type::text) || trimmed_front(reason.text()).empty())
       refuse_at(reason, fmt::format("a waiver needs a reason: waive.{} = \"why\"", rule));
+    if (rule == obstacle_rule) refuse_at(reason, "what stops a check cannot be waived");
+    if (rule == open_rule)
+      refuse_at(reason, "waive what was not checked by its own name, with which its line starts");
     entry.waivers[rule] = reason;
     entry.options.waived_rules.push_back(rule);
   }
@@ -99,14 +107,19 @@ fs::path nearest_project_file() {
     // Another repository's gate must not answer for this one.
     if (!folder.has_relative_path() || fs::exists(folder / ".git", error)) break;
   }
-  throw InputError({.file = project_file_name},
-                   "is not in this folder or above it; write one, or give the PATH of a model");
+  throw InputError(
+      {.file = project_file_name},
+      "there is none in this folder or above it; write one, or give the PATH of a model");
 }
 
 }  // namespace
 
 Project parse_project(std::string_view text, const std::string& path) {
   const Table file(parse_toml(text, path));
+  for (const char* key : {"paths", "runtime", "set", "shapes", "flags", "waive"}) {
+    if (file.has(key))
+      refuse_at(file[key], fmt::format("`{}` belongs in a table such as [deployments.llama]", key));
+  }
   file.allow({"format", "contracts", "headers_only", "strict", "deployments"});
   if (!file["deployments"].is(Value::Type::map) || file["deployments"].map().empty()) {
     throw InputError(file.has("deployments") ? *file["deployments"].origin() : Origin{.file = path},

@@ -61,6 +61,8 @@ class PathReader {
       evidence.unread.push_back(
           blocked_by(InputError({.file = folder}, "cannot be listed: " + error.message())));
     }
+    if (!error && entries.empty())
+      evidence.unread.push_back(blocked_by(InputError({.file = folder}, "this folder is empty")));
     std::sort(entries.begin(), entries.end());
     for (const fs::path& entry : entries) {
       const fs::file_status status = fs::status(entry, error);

@@ -26,10 +26,6 @@ struct Entry {
   std::string tag() const;           // "error[kv-head-count]"
 };
 
-// The rule ids of entries that are not findings.
-constexpr std::string_view obstacle_rule = "cannot-check";
-constexpr std::string_view open_rule = "not-checked";
-
 // One of them stops a pass if, and only if, the report's verdict is not a pass.
 std::vector<Entry> entries_of(const Report& report);
 

@@ -22,8 +22,10 @@ std::vector<Remark> fuzz_lines(const Report& report) {
     }
   };
   lines.push_back(
-      {"tested", fmt::format("{} under the {} contract, for {:.1f} s with --seed {}", fuzz.kernel,
-                             report.runtime_name, fuzz.seconds, fuzz.seed)});
+      {"tested",
+       fmt::format("{} under the {} contract, for {:.1f} s{}", fuzz.kernel, report.runtime_name,
+                   fuzz.seconds,
+                   fuzz.is_replay ? ", in a replay" : fmt::format(" with --seed {}", fuzz.seed))});
   // The smallest case says all that matters about a failure.
   if (report.count(Severity::error) > 0) return lines;
 

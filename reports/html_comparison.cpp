@@ -45,14 +45,20 @@ std::vector<std::string> item_texts(const Value& value) {
   return texts;
 }
 
+const char* tone_of(bool is_expected, const Finding& finding) {
+  return is_expected == finding.blames_expected ? "fail" : "pass";
+}
+
 // Says that a row is the wrong one only if the finding does.
 std::string side_of(const Arithmetic& row, const Finding& finding) {
   const auto holds_size = [&](const Value& value) {
     const Value::List items = items_of(value);
     return row.product.size() && contains(items, *row.product.size());
   };
-  if (holds_size(finding.expected) == holds_size(finding.actual)) return "warning";
-  return holds_size(finding.expected) ? "pass" : "fail";
+  const bool is_expected = holds_size(finding.expected);
+  if (is_expected == holds_size(finding.actual))
+    return finding.blames_expected && !row.origin ? "fail" : "warning";
+  return tone_of(is_expected, finding);
 }
 
 void draw_term(Html& html, const std::string& size, const std::string& unit, bool differs,
@@ -138,8 +144,8 @@ void draw_comparison(Html& html, const Finding& finding) {
   if (!has_values && finding.arithmetic.empty()) return;
   html.div("comparison", [&] {
     if (has_values) {
-      draw_value(html, "expected", "pass", finding.expected, finding.actual);
-      draw_value(html, "actual", "fail", finding.actual, finding.expected);
+      draw_value(html, "expected", tone_of(true, finding), finding.expected, finding.actual);
+      draw_value(html, "actual", tone_of(false, finding), finding.actual, finding.expected);
     }
     if (has_values && !finding.arithmetic.empty()) html.raw("<hr>");
     draw_arithmetic(html, finding);

@@ -116,7 +116,6 @@ class Page : public Html {
     });
   }
 
-  // A square for each deployment.
   void tally() {
     div("card", [&] {
       div("tally", [&] {
@@ -124,6 +123,7 @@ class Page : public Html {
           const std::string verdict(to_string(report.verdict()));
           element("i", {{"class", verdict}, {"title", report.name + ": " + verdict}});
         }
+        span("aside", "a square for each deployment");
       });
       remarks(outline_.total.asides);
     });

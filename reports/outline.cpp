@@ -64,6 +64,9 @@ std::string verdict_detail(const Report& report) {
         : runtime.empty() ? "the model agrees with itself; no runtime was checked"
                           : fmt::format("the contract of {} holds", runtime));
   }
+  const auto is_waived = [](const Finding& finding) { return !finding.waiver.empty(); };
+  if (const auto waived = std::ranges::count_if(report.findings, is_waived); waived > 0)
+    counts.push_back(fmt::format("{} waived", waived));
   return join(counts, ", ");
 }
 
