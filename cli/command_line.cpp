@@ -98,7 +98,9 @@ class CommandLine {
     }
     if (CLI::App* contracts =
             add_command("contracts", "List contracts, or show one", run_contracts)) {
-      contracts->add_option("NAME", arguments.name, "A runtime, or a model family")->type_name("");
+      contracts
+          ->add_option("NAME", arguments.name, "A runtime, or a model family such as gguf.llama")
+          ->type_name("");
       add_contracts_option(*contracts);
       add_format_option(*contracts, {"text", "json"});
     }

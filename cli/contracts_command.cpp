@@ -64,19 +64,22 @@ void list_contracts(Library& library, Terminal& out) {
   }
 }
 
-// `name` is a runtime's or a family's, which may start with its dialect.
-Listed find_contract(Library& library, const std::string& name) {
+// `name` is a runtime's or a family's, which may start with its dialect. Several dialects may have
+// it.
+std::vector<Listed> find_contracts(Library& library, const std::string& name) {
   if (const Runtime* runtime = library.runtime(name.substr(0, name.find('@'))))
-    return {runtime->name(), runtime->source_text()};
+    return {{runtime->name(), runtime->source_text()}};
+  std::vector<Listed> found;
   std::vector<std::string> known = library.runtime_names();
   for (const Dialect& dialect : library.dialects()) {
     const std::string prefix = dialect.name + '.';
     const std::string family = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
     const std::string_view text = library.family_source_text(dialect.name, family);
-    if (!text.empty()) return {prefix + family, text};
+    if (!text.empty()) found.push_back({prefix + family, text});
     const std::vector<std::string> families = library.family_names(dialect.name);
     known.insert(known.end(), families.begin(), families.end());
   }
+  if (!found.empty()) return found;
   throw InputError(
       {.flag = "contracts " + name},
       fmt::format("there is no runtime or family `{}`{}", name, did_you_mean(name, known)));
@@ -93,7 +96,8 @@ Exit run_contracts(const Arguments& arguments, const Console& console) {
     console.out << (as_json ? contracts_as_json(library) : out.text());
     return Exit::holds;
   }
-  const Listed contract = find_contract(library, arguments.name);
+  const std::vector<Listed> found = find_contracts(library, arguments.name);
+  const Listed& contract = found[0];
   JsonWriter json;
   json.value(Value::Map{{"schema", json_schema},
                         {"name", contract.name},
@@ -102,6 +106,9 @@ Exit run_contracts(const Arguments& arguments, const Console& console) {
     if (line.ends_with('\r')) line.remove_suffix(1);
     out.line(line, line.starts_with('#') ? Style::dim : Style::plain);
   }
+  for (std::size_t other = 1; other < found.size(); ++other)
+    out.line(fmt::format("# That was {}. See also {}.", contract.name, found[other].name),
+             Style::dim);
   console.out << (as_json ? json.text() : out.text());
   return Exit::holds;
 }
