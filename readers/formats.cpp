@@ -64,6 +64,12 @@ void refuse_opaque_model(const Input& input, std::string_view head, std::string_
   }
 }
 
+// All of such a file would be one line, and so perhaps one comment.
+void refuse_bare_returns(const Input& input, std::string_view text) {
+  if (text.find('\n') != std::string_view::npos || text.find('\r') >= text.size() - 1) return;
+  throw ForeignFile(input.name(), "its lines end in CR alone; save it with LF or CRLF", true);
+}
+
 // What a failed download leaves in place of the file.
 std::string_view failed_download(std::string_view text) {
   if (text.starts_with("version https://git-lfs")) {
@@ -92,6 +98,7 @@ Document read_document(const Input& input) {
   refuse_opaque_model(input, head, extension);
 
   const std::string_view text = trimmed_front(without_byte_order_mark(head));
+  if (is_yaml || extension == ".mlir") refuse_bare_returns(input, text);
   if (is_yaml) return read_yaml(input);
   // Comments and aliases may fill the whole head.
   const bool has_mlir_preamble = extension == ".mlir" && text.find_first_of("/#!") == 0;

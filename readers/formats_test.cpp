@@ -40,6 +40,7 @@ TEST(Formats, NamesWhatAFailedDownloadLeft) {
 TEST(Formats, AsksForTheSourceOfACompiledModule) {
   EXPECT_THAT(refusal("m.vmfb", "anything"), HasSubstr("give the .mlir"));
   EXPECT_THAT(refusal("renamed", "PK\3\4....module.fb"), HasSubstr("give the .mlir"));
+  EXPECT_THAT(refusal("s.yaml", "# serve\rblock-size: 8\r"), HasSubstr("CR alone"));
   EXPECT_THAT(refusal("m.mlir", "ML\xEFR"), HasSubstr("MLIR bytecode"));
 }
 
