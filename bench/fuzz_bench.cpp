@@ -8,8 +8,8 @@
 #include "bench/fixed_grid.h"
 #include "core/text.h"
 #include "kernels/reference.h"
-#include "properties/imitation.h"
 #include "properties/recognise.h"
+#include "properties/test_search.h"
 
 namespace kvcontract {
 namespace {

@@ -5,7 +5,7 @@
 #include "campaign/deployed_space.h"
 #include "checks/gather.h"
 #include "properties/imitation.h"
-#include "properties/search.h"
+#include "properties/test_search.h"
 #include "testing/temporary_folder.h"
 
 namespace kvcontract {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "kernels/cuda/emulator.h"
-#include "properties/search.h"
+#include "properties/test_search.h"
 
 namespace kvcontract {
 namespace {

@@ -338,27 +338,6 @@ Status merge_in_base_two(Merge call) {
 
 }  // namespace
 
-std::span<const Design> sound_designs() {
-  constexpr std::int64_t unsplit = std::int64_t{1} << 40;
-  static constexpr Design designs[] = {
-      {},
-      {.name = "token by token", .tile_tokens = 1, .split_tokens = unsplit},
-      {"flash", 64, unsplit, /*newest_first=*/true, /*base_two=*/true, /*rounds=*/true},
-      {.name = "rounded splits", .tile_tokens = 4, .split_tokens = 8, .rounds = true},
-      {.name = "tf32 operands", .precision = Precision::tf32},
-      {.name = "f16 operands", .rounds = true, .precision = Precision::f16},
-      {.name = "bf16 operands", .rounds = true, .precision = Precision::bf16},
-  };
-  return designs;
-}
-
-Space space_for(const Design& design) {
-  Space space = space_with_every_feature();
-  space.fix("operation", {"decode", "prefill", "mixed"});
-  space.fix("precision", {std::string(precision_names[static_cast<int>(design.precision)])});
-  return space;
-}
-
 Implementation imitation(Mistake mistake, const Design& design) {
   Implementation result = reference_implementation();
   result.name = design.name;

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "kernels/implementation.h"
@@ -23,11 +22,6 @@ struct Design {
   bool rounds = false;
   Precision precision = Precision::f32;
 };
-
-std::span<const Design> sound_designs();
-
-// Attention with every feature, and the precision that the design has to declare.
-Space space_for(const Design& design);
 
 Implementation imitation(Mistake mistake, const Design& design = {});
 

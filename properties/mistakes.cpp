@@ -60,11 +60,4 @@ std::span<const KernelMistake> known_mistakes() {
   return all;
 }
 
-Space space_to_show(const KernelMistake& known) {
-  Space space;
-  space.fix("operation", {std::string(name_of(known.operation))});
-  if (known.needs) space.features.insert(*known.needs);
-  return space;
-}
-
 }  // namespace kvcontract

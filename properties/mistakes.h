@@ -74,7 +74,4 @@ struct KernelMistake {
 // Every mistake but `none`, in order.
 std::span<const KernelMistake> known_mistakes();
 
-// The default space for the mistake's operation, with the feature that it needs.
-Space space_to_show(const KernelMistake& known);
-
 }  // namespace kvcontract

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "kernels/reference.h"
-#include "properties/imitation.h"
 #include "properties/recognise.h"
 #include "properties/replay.h"
+#include "properties/test_search.h"
 
 namespace kvcontract {
 namespace {

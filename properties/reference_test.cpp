@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kernels/simd/simd.h"
-#include "properties/search.h"
+#include "properties/test_search.h"
 
 namespace kvcontract {
 namespace {

@@ -264,15 +264,6 @@ SearchResult search(std::span<const Implementation> jobs, const Space& space,
   return result;
 }
 
-std::string faults_in(const Implementation& implementation, const Space& space, std::int64_t cases,
-                      std::uint64_t seed) {
-  const SearchResult result = search(implementation, space, {.seed = seed, .cases = cases});
-  if (result.failure) return to_string(*result.failure);
-  if (result.cases() > 0) return {};
-  return "nothing was tested: " +
-         (result.coverage.empty() ? "no operation is provided" : result.coverage[0].obstacle);
-}
-
 std::string to_string(const Counterexample& failure) {
   return fmt::format("{} {}: {}\n{}", name_of(failure.test.operation),
                      violation_of(failure.outcome.property), failure.outcome.detail,

@@ -68,12 +68,6 @@ void shrink_while(Case start, const Space& space, double seconds,
 void shrink(Counterexample& failure, const Implementation& implementation, const Space& space,
             double seconds);
 
-// For tests: the shrunk failure, or that nothing was tested. Empty if every property held.
-//
-//   EXPECT_EQ(faults_in(implementation, space_with_every_feature(), 1000), "");
-std::string faults_in(const Implementation& implementation, const Space& space, std::int64_t cases,
-                      std::uint64_t seed = 0);
-
 // What was violated, the first wrong element, and the case's replay text.
 std::string to_string(const Counterexample& failure);
 

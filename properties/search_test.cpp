@@ -4,9 +4,9 @@
 
 #include "core/error.h"
 #include "kernels/reference.h"
-#include "properties/imitation.h"
 #include "properties/replay.h"
 #include "properties/shrink.h"
+#include "properties/test_search.h"
 
 namespace kvcontract {
 namespace {

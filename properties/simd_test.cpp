@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "properties/search.h"
+#include "properties/test_search.h"
 
 namespace kvcontract {
 namespace {
