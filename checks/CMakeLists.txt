@@ -1,5 +1,5 @@
 kvcontract_layer(checks
-  SOURCES check.cpp compare.cpp comparison.cpp deployment.cpp expectations.cpp explain.cpp
+  SOURCES casts.cpp check.cpp compare.cpp comparison.cpp deployment.cpp expectations.cpp explain.cpp
           findings.cpp fit.cpp flags.cpp gather.cpp known_messages.cpp latent.cpp matrix.cpp
           observations.cpp operations.cpp proposals.cpp repair.cpp repair_finding.cpp roles.cpp
           rules.cpp runtime_errors.cpp settings.cpp signatures.cpp statements.cpp stored_weights.cpp

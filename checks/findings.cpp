@@ -130,13 +130,15 @@ class Explainer {
 
   bool repair_one_key() {
     const std::vector<const Comparison*> broken = open();
-    std::vector<Repair> repairs = best_repairs(deployment_, patches_, current_, broken);
+    std::vector<Repair> repairs =
+        best_repairs(deployment_, patches_, current_, broken, waived_keys_);
     if (repairs.empty()) return false;
     explanation_.findings.push_back(finding_of(repairs, broken, deployment_, patches_));
     qualify_by_patches(explanation_.findings.back());
     Repair& repair = repairs[0];
     if (is_waived(explanation_.findings.back())) {
       // The key stays as it is, and so do the rules that it breaks.
+      waived_keys_.push_back(repair.patch.key);
       for (const Comparison* comparison : broken) {
         if (comparison->tests_keys() && repair.mended.contains(comparison->id()))
           unexplained_.erase(comparison->id());
@@ -221,6 +223,7 @@ class Explainer {
   const Deployment& deployment_;
   Comparisons current_;
   std::vector<Patch> patches_;
+  std::vector<Key> waived_keys_;  // blamed again, one would take a second fault under its waiver
   std::set<std::string> unexplained_;
   std::map<std::size_t, std::vector<std::string>> joined_;  // subjects, by the finding's position
   Explanation explanation_;

@@ -76,6 +76,16 @@ void refuse_if_mangled(const std::string& name, const Origin& origin) {
     throw InputError(origin, "this is not ASCII; type its dashes and spaces again");
 }
 
+// As a runtime's flag it would be ignored, and a gate would be less strict than it seems.
+void refuse_if_own_option(const std::string& name, const Origin& origin) {
+  constexpr std::string_view own[] = {"--contracts", "--format", "--headers-only", "--output",
+                                      "--runtime",   "--set",    "--shape",        "--strict"};
+  if (!contains(own, name)) return;
+  throw InputError(origin,
+                   "this is an option of kvcontract; put it before the `--`, or in "
+                   "kvcontract.toml give it a key of its own");
+}
+
 class FlagParser {
  public:
   explicit FlagParser(const Contract& runtime) : runtime_(runtime) {}
@@ -115,6 +125,7 @@ class FlagParser {
         origin.flag += ' ' + *++word;
         set_member(*whole, *word, origin);
       } else if (flag == nullptr) {
+        refuse_if_own_option(name, origin);
         ignore(name, origin);
         if (value_follows && name.starts_with('-')) ++word;
       } else if (equals != std::string::npos) {

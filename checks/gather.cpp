@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "checks/casts.h"
 #include "checks/flags.h"
-#include "checks/roles.h"
 #include "checks/whole_files.h"
 #include "core/text.h"
 
@@ -19,12 +20,8 @@ class DeploymentBuilder {
   DeploymentBuilder(Library& library, const Request& request, const Roles& roles, const Cast& cast)
       : library_(library), request_(request), roles_(roles), cast_(cast) {}
 
-  Deployment build(std::shared_ptr<const Evidence> evidence) {
-    report_ = {.name = cast_.name, .unchecked = evidence->unread, .strict = request_.strict};
-    std::erase_if(report_.unchecked, [&](const Unchecked& item) {
-      return cast_.others_folders.contains(std::filesystem::path(item.subject).parent_path());
-    });
-    report_.unchecked.insert(report_.unchecked.end(), cast_.left_out.begin(), cast_.left_out.end());
+  Deployment build(std::shared_ptr<const Evidence> evidence, const std::vector<Folder>& idle) {
+    report_ = {.name = cast_.name, .unchecked = cast_.left_out, .strict = request_.strict};
     deployment_.evidence = std::move(evidence);
     deployment_.waived_rules = request_.waived_rules;
     choose_release();
@@ -36,6 +33,7 @@ class DeploymentBuilder {
     for (const Role& role : cast_.roles) {
       if (role.dialect == nullptr && role.file_kind == nullptr) place_other(role);
     }
+    for (const Folder& folder : idle) refuse_unless_used(folder);
     deployment_.opening = std::move(report_);
     deployment_.plots_memory = request_.plots_memory;
     return std::move(deployment_);
@@ -152,6 +150,7 @@ class DeploymentBuilder {
     for (DeployedModel& model : deployment_.models) {
       if (const FileKind* kind = recognise_file(*model.file.family, document, role.keys)) {
         model.file.companions[kind->name] = role.keys;
+        used_folders_.insert(role.folder);
         return;
       }
       if (document.format == "safetensors" && claim_weights(model, document)) {
@@ -162,6 +161,7 @@ class DeploymentBuilder {
     if (!role.why_skipped.empty()) {
       leave(document, Unchecked::Kind::skipped, role.why_skipped);
     } else if (document.format == "yaml" && seems_to_hold_flags(role)) {
+      used_folders_.insert(role.folder);
       leave(document, Unchecked::Kind::open,
             "it has keys like this runtime's, but was not recognised as its settings");
     } else if (document.format == "json" || document.weights.empty()) {
@@ -193,12 +193,20 @@ class DeploymentBuilder {
         {document.named ? Unchecked::Kind::blocking : kind, document.path, reason});
   }
 
+  // So must a folder, lest an export that failed pass by its neighbour. Alone, it compares nothing.
+  void refuse_unless_used(const Folder& folder) {
+    if (request_.paths.size() == 1 || used_folders_.contains(folder.identity)) return;
+    report_.unchecked.push_back({Unchecked::Kind::blocking, folder.path,
+                                 "this folder holds no model, weights or runtime's file"});
+  }
+
   Library& library_;
   const Request& request_;
   const Roles& roles_;
   const Cast& cast_;
   Deployment deployment_;
   Report report_;
+  std::set<std::string> used_folders_;  // for files that only a model or a runtime can tell
 };
 
 }  // namespace
@@ -210,9 +218,10 @@ std::vector<Deployment> gather(Library& library, const Request& request) {
 std::vector<Deployment> gather(Library& library, const Request& request,
                                const std::shared_ptr<const Evidence>& evidence) {
   const Roles roles = assign_roles(library, request, *evidence);
+  const std::vector<Folder> idle = idle_folders(roles.all, *evidence);
   std::vector<Deployment> deployments;
-  for (const Cast& cast : split_into_deployments(roles.all)) {
-    deployments.push_back(DeploymentBuilder(library, request, roles, cast).build(evidence));
+  for (const Cast& cast : split_into_deployments(roles.all, evidence->unread)) {
+    deployments.push_back(DeploymentBuilder(library, request, roles, cast).build(evidence, idle));
   }
   return deployments;
 }

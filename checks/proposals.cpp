@@ -43,8 +43,12 @@ std::set<std::int64_t> turning_points(std::int64_t value, const Mismatch& mismat
   return points;
 }
 
-// The flag or key that holds the value as it is, or else the quantity.
-std::string users_name_for(const std::string& quantity, const Value& value) {
+// The flag or key that holds the value as it is, or else the quantity. A default may be the value
+// of another quantity's flag.
+std::string users_name_for(RuntimeScope& runtime, const std::string& quantity, const Value& value) {
+  bool is_stated = false;
+  runtime.in_case({}, [&] { is_stated = !runtime.statements(quantity).empty(); });
+  if (!is_stated) return quantity;
   const Origin origin = value.origin_or();
   const bool is_switch = value.is(Value::Type::boolean) && !origin.flag.empty();
   return origin.rule.empty() && !origin.key.empty() && !is_switch ? origin.key : quantity;
@@ -70,7 +74,7 @@ class Proposer {
       if (!is_blamed || is_model_quantity(name) || !value.is_known()) continue;
       const std::vector<std::string> values = working_values(name, value);
       if (!values.empty())
-        options.push_back(users_name_for(name, value) + ' ' + listed(values, "or"));
+        options.push_back(users_name_for(quick_.runtime, name, value) + ' ' + listed(values, "or"));
     }
     if (!options.empty()) proposal_.text = "use " + join(options, "; or ");
     return proposal_;

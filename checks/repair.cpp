@@ -5,6 +5,7 @@
 
 #include "checks/compare.h"
 #include "checks/trials.h"
+#include "core/lists.h"
 
 namespace kvcontract {
 namespace {
@@ -68,10 +69,11 @@ class Repairer {
         sample_(sample_of(deployment, clues_)),
         broken_(current.broken_ids()) {}
 
-  std::vector<Repair> search() {
+  std::vector<Repair> search(const std::vector<Key>& kept) {
     for (const TrialKind kind : {TrialKind::solved, TrialKind::guessed}) {
       const bool is_settled = !best_.empty() && best_[0].mended.size() == open_.size();
       for (const Patch& patch : trial_patches(kind, clues_, applied_, *deployment_.runtime)) {
+        if (contains(kept, patch.key)) continue;
         // Once a key is found, all that is left to learn is whether other values of it would do.
         if (!is_settled || find_best(patch.key) != nullptr) attempt(patch);
       }
@@ -86,6 +88,12 @@ class Repairer {
   bool mends_shapes(const Repair& repair) const {
     return std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
       return item->kind < Comparison::Kind::statement && repair.mended.contains(item->id());
+    });
+  }
+
+  bool mends_weights(const Repair& repair) const {
+    return std::ranges::any_of(open_, [&](const Comparison* item) {
+      return item->kind == Comparison::Kind::weight && repair.mended.contains(item->id());
     });
   }
 
@@ -189,9 +197,11 @@ class Repairer {
   bool may_break(const Comparison& comparison, const Repair& repair,
                  bool other_fault_remains) const {
     if (const Rule* rule = comparison.mismatch->rule) {
-      // A value that something else states may well break one of the runtime's limits.
+      // A value that another file states or the weights show may well break one of the runtime's
+      // limits.
       return rule->derived || rule->advice.severity != Severity::error ||
-             (comparison.kind == Comparison::Kind::runtime_rule && takes_stated_value(repair));
+             (comparison.kind == Comparison::Kind::runtime_rule &&
+              (takes_stated_value(repair) || mends_weights(repair)));
     }
     // Two wrong factors may have cancelled in a product. The other is then still to be mended.
     return comparison.product.factors.size() > 1 && other_fault_remains;
@@ -251,8 +261,9 @@ class Repairer {
 
 std::vector<Repair> best_repairs(const Deployment& deployment, const std::vector<Patch>& applied,
                                  const Comparisons& current,
-                                 const std::vector<const Comparison*>& open) {
-  return Repairer(deployment, applied, current, open).search();
+                                 const std::vector<const Comparison*>& open,
+                                 const std::vector<Key>& kept) {
+  return Repairer(deployment, applied, current, open).search(kept);
 }
 
 }  // namespace kvcontract

@@ -29,9 +29,11 @@ struct Repair {
 };
 
 // The repairs that mend the most of `open`, which are mismatches under the `applied` patches. There
-// are several if the evidence cannot choose, and the most plausible is first.
+// are several if the evidence cannot choose, and the most plausible is first. None changes a key
+// that is to be `kept`.
 std::vector<Repair> best_repairs(const Deployment& deployment, const std::vector<Patch>& applied,
                                  const Comparisons& current,
-                                 const std::vector<const Comparison*>& open);
+                                 const std::vector<const Comparison*>& open,
+                                 const std::vector<Key>& kept);
 
 }  // namespace kvcontract

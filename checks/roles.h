@@ -1,8 +1,6 @@
-// What each file is to a request, and which files belong together.
+// What each file is to a request.
 #pragma once
 
-#include <filesystem>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +14,7 @@ namespace kvcontract {
 // A document as a model, or as one of a runtime's files, or as neither.
 struct Role {
   const Document* document = nullptr;
+  std::string folder;  // its identity
   Value keys;
   const Dialect* dialect = nullptr;
   const FileKind* file_kind = nullptr;
@@ -30,17 +29,5 @@ struct Roles {
 
 // Throws InputError for an unknown runtime, or for the files of several.
 Roles assign_roles(Library& library, const Request& request, const Evidence& evidence);
-
-struct Cast {
-  std::string name;  // empty if it is the only one
-  std::vector<Role> roles;
-  std::vector<Unchecked> left_out;
-  std::set<std::filesystem::path> others_folders;  // whose files are another deployment's
-};
-
-// Several files in one role, such as the quantisations in a folder, are separate deployments. A
-// file that was named replaces those that were only found. Throws InputError if files in two roles
-// cannot be paired.
-std::vector<Cast> split_into_deployments(const std::vector<Role>& roles);
 
 }  // namespace kvcontract

@@ -56,9 +56,11 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
                                  hint.empty() ? "; there are " + listed(names, "and", 64) : hint));
   }
   const Value::List& values = runtime.declared_values(name);
-  if (values.empty() || contains(values, value) ||
-      contains(values, Value(canonical_dtype(value.plain()))))
-    return value;
+  if (values.empty() || contains(values, value)) return value;
+  // Only some dtypes are worth proposing, and the rules say which a runtime takes.
+  const auto is_dtype = [](const Value& each) { return find_dtype(each.plain()) != nullptr; };
+  if (is_dtype(value) && std::ranges::all_of(values, is_dtype))
+    return Value(canonical_dtype(value.plain())).from(*value.origin());
   std::vector<std::string> choices;
   for (const Value& choice : values) choices.push_back(choice.plain());
   throw InputError(*value.origin(),

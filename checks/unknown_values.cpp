@@ -6,6 +6,7 @@
 
 #include "core/dtype.h"
 #include "core/lists.h"
+#include "core/quantity.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -15,6 +16,20 @@ bool is_blamed(const std::string& quantity, const Report& report) {
   return std::ranges::any_of(report.findings, [&](const Finding& finding) {
     return !finding.causes.empty() && contains(finding.causes[0].constraint, quantity);
   });
+}
+
+bool is_described(RuntimeScope& runtime, const std::string& name, const std::string& word) {
+  const DeclaredQuantity& declared = runtime.contract().quantities.at(name);
+  const auto is_word = [&](const Value& value) {
+    return canonical_dtype(value.plain()) == canonical_dtype(word);
+  };
+  if (std::ranges::any_of(declared.values, is_word)) return true;
+  // The cache's size can be told in any dtype, and rules say which of them a runtime lacks.
+  if (find_quantity(name) != nullptr && find_dtype(word) != nullptr) return true;
+  bool described = false;
+  if (declared.also_described)
+    runtime.in_case({}, [&] { described = runtime.holds(declared.also_described) == true; });
+  return described;
 }
 
 }  // namespace
@@ -28,12 +43,9 @@ void list_unknown_values(RuntimeScope& runtime, Report& report) {
     runtime.in_case({}, [&] { stated = runtime.statements(name); });
     if (stated.empty() || !stated[0].value.is(Value::Type::text)) continue;
     const std::string& word = stated[0].value.text();
+    if (is_described(runtime, name, word)) continue;
     std::vector<std::string> known;
     for (const Value& value : declared) known.push_back(value.plain());
-    const auto is_word = [&](const auto& each) {
-      return in_lower_case(each) == in_lower_case(word);
-    };
-    if (find_dtype(word) != nullptr || std::ranges::any_of(known, is_word)) continue;
     report.unchecked.push_back(
         {Unchecked::Kind::open, name,
          fmt::format("the contract does not describe `{}`{}", word, did_you_mean(word, known)),

@@ -25,16 +25,6 @@ void complain(const InputError& error, const Console& console) {
   console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what()) << '\n';
 }
 
-// As a runtime's flags they would be ignored, and a gate would be less strict than it seems.
-void refuse_own_options(const std::vector<std::string>& runtime_flags) {
-  constexpr std::string_view own[] = {"--contracts", "--format", "--headers-only", "--output",
-                                      "--runtime",   "--set",    "--shape",        "--strict"};
-  for (const std::string& word : runtime_flags) {
-    if (contains(own, word.substr(0, word.find('='))))
-      throw InputError({.flag = word}, "this is an option of kvcontract; put it before the `--`");
-  }
-}
-
 CommandUsage usage_of(const CLI::App& command) {
   CommandUsage usage{command.get_name(), command.get_description(), {}, command.get_footer()};
   for (const CLI::Option* option : command.get_options()) {
@@ -121,7 +111,6 @@ class CommandLine {
     try {
       refuse_unknown_command();
       app_.parse(words);
-      refuse_own_options(arguments.request.runtime_flags);
       require_outputs(arguments);
       arguments.request.plots_memory = draws_pictures(arguments);
       return chosen_;

@@ -1,10 +1,33 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "cli/test_run.h"
 #include "testing/toy_llama.h"
 
 namespace kvcontract {
 namespace {
+
+// Twenty query heads of 12 channels.
+std::string config_with(std::int64_t kv_heads) {
+  return R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 240,
+             "num_attention_heads": 20, "num_key_value_heads": )" +
+         std::to_string(kv_heads) + '}';
+}
+
+ModelFile weights_with(std::int64_t kv_heads) {
+  return safetensors_file({{"model.layers.0.self_attn.k_proj.weight", {12 * kv_heads, 240}}});
+}
+
+void write_export(const Workplace& here, const std::string& folder, std::int64_t kv_heads) {
+  here.write(folder + "/config.json", config_with(kv_heads));
+  here.write(folder + "/model.safetensors", weights_with(kv_heads));
+}
+
+void write_gguf(const Workplace& here, const std::string& path) {
+  const ToyLlama toy;
+  here.write(path, gguf_file(toy.gguf_keys(), toy.gguf_tensors()));
+}
 
 TEST(Folders, HoldSeveralDeployments) {
   const Workplace here;
@@ -23,15 +46,8 @@ TEST(Folders, HoldSeveralDeployments) {
 
 TEST(Folders, KeepTheirOwnWeights) {
   const Workplace here;
-  for (const auto& [folder, kv_heads] : {std::pair<std::string, std::int64_t>("a", 4), {"b", 20}}) {
-    here.write(folder + "/config.json",
-               R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 240,
-                   "num_attention_heads": 20, "num_key_value_heads": )" +
-                   std::to_string(kv_heads) + '}');
-    here.write(
-        folder + "/model.safetensors",
-        safetensors_file({{"model.layers.0.self_attn.k_proj.weight", {12 * kv_heads, 240}}}));
-  }
+  write_export(here, "a", 4);
+  write_export(here, "b", 20);
   const Ran ran = here.run({"check", "a", "b"});
   EXPECT_EQ(ran.exit, 0) << ran.text;
   EXPECT_EQ(here.run({"check", "a", "b/config.json", "--strict"}).exit, 1);
@@ -55,6 +71,87 @@ TEST(Folders, LendTheirConfigOnlyIfTheyHaveNoWeights) {
   EXPECT_EQ(here.run({"check", "a", "b/model.safetensors"}).exit, 0);
 }
 
+TEST(Folders, AreTheSameByAnyPath) {
+  const Workplace here;
+  write_export(here, "a", 4);
+  write_export(here, "b", 20);
+  const Ran ran = here.run({"check", "./a", "./b", "a/model.safetensors"});
+  EXPECT_EQ(ran.exit, 0) << ran.text;
+}
+
+TEST(Folders, OfWeightsGoToTheConfigThatLacksThem) {
+  const Workplace here;
+  write_export(here, "whole", 20);
+  here.write("config/config.json", config_with(4));
+  here.write("weights/model.safetensors", weights_with(4));
+  EXPECT_EQ(here.run({"check", "whole", "config", "weights"}).exit, 0);
+  here.write("weights/model.safetensors", weights_with(20));
+  const Ran ran = here.run({"check", "whole", "config", "weights"});
+  EXPECT_EQ(ran.json["deployments"].list()[0]["verdict"], Value("pass"));
+  EXPECT_EQ(ran.json["deployments"].list()[1]["verdict"], Value("fail"));
+}
+
+TEST(Folders, OfWeightsDoNotGoToAConvertedModel) {
+  const Workplace here;
+  write_gguf(here, "converted/a.gguf");
+  here.write("orphan/model.safetensors", weights_with(4));
+  const Ran ran = here.run({"check", "converted", "orphan"});
+  EXPECT_TRUE(ran.exit == 2 && ran.says("no config beside these weights")) << ran.text;
+}
+
+TEST(Folders, WithNothingToCheckDoNotPassByTheirNeighbour) {
+  const Workplace here;
+  write_export(here, "a", 4);
+  here.write("failed/README.md", "hello");
+  here.write("failed/tokenizer_config.json", "{}");
+  const Ran ran = here.run({"check", "a", "failed"});
+  EXPECT_TRUE(ran.exit == 2 && ran.says("this folder holds no model")) << ran.text;
+}
+
+TEST(Folders, MayHoldAnAdapter) {
+  const Workplace here;
+  const std::string module = "model.layers.0.self_attn.k_proj";
+  write_export(here, "a", 4);
+  here.write("tuned/adapter_model.safetensors",
+             safetensors_file({{"base_model.model." + module + ".lora_A.weight", {8, 240}}}));
+  const Ran ran = here.run({"check", "a", "tuned", "--strict"});
+  EXPECT_TRUE(ran.exit == 0 && ran.says("(an adapter)")) << ran.text;
+
+  here.write("a/model.safetensors", safetensors_file({{module + ".lora_A.weight", {8, 240}},
+                                                      {module + ".weight", {240, 240}}}));
+  EXPECT_EQ(here.run({"check", "a"}).exit, 1);
+}
+
+TEST(Folders, LeaveNoRivalOut) {
+  const Workplace here;
+  here.write("wrong/config.json", config_with(20));
+  here.write("wrong/model.safetensors", weights_with(4));
+  here.write("converted/config.json", config_with(4));
+  write_gguf(here, "converted/a.gguf");
+  write_gguf(here, "converted/b.gguf");
+  const Ran ran = here.run({"check", "wrong", "converted"});
+  EXPECT_TRUE(ran.exit == 2 && ran.says("name the files of one deployment")) << ran.text;
+}
+
+TEST(Folders, OfQuantisationsKeepTheirOwnSource) {
+  const Workplace here;
+  for (const std::string folder : {"a", "b"}) {
+    here.write(folder + "/config.json", config_with(folder == "a" ? 4 : 20));
+    for (const char* name : {"/q4.gguf", "/q8.gguf"}) {
+      const ToyLlama toy{.block_count = 1, .kv_heads = 4};
+      here.write(folder + name, gguf_file(toy.gguf_keys(), toy.gguf_tensors()));
+    }
+  }
+  const Ran ran = here.run({"check", "a", "b"});
+  std::vector<bool> blames_kv_heads;
+  for (const Value& deployment : ran.json["deployments"].list()) {
+    blames_kv_heads.push_back(std::ranges::any_of(
+        deployment["findings"].list(),
+        [](const Value& finding) { return finding["rule"] == Value("kv-head-count"); }));
+  }
+  EXPECT_EQ(blames_kv_heads, std::vector({false, false, true, true})) << ran.text;
+}
+
 TEST(Folders, PairTheirOwnRuntimeFiles) {
   const Workplace here;
   for (const auto& [folder, shards] : {std::pair<std::string, std::string>("a", "2"), {"b", "3"}}) {
@@ -73,6 +170,30 @@ TEST(Folders, ThatAPatternCannotReachDoNotPass) {
   EXPECT_EQ(here.run({"check"}).exit, 0);
   std::filesystem::create_symlink("unmounted", here.path("models/b"));
   EXPECT_EQ(here.run({"check"}).exit, 2);
+}
+
+TEST(Folders, ShowTheWrongKeyThoughItsRightValueBreaksARule) {
+  const Workplace here;
+  here.write("config.json", config_with(10));
+  here.write("model.safetensors", weights_with(4));
+  const Ran ran = here.run({"check", ".", "--runtime", "vllm", "--", "-tp", "5"});
+  const Value::List& findings = ran.json["findings"].list();
+  ASSERT_EQ(findings.size(), 2U) << ran.text;
+  EXPECT_EQ(findings[0]["rule"], Value("kv-head-count"));
+  EXPECT_EQ(findings[1]["rule"], Value("kv-heads-replicate"));
+}
+
+TEST(Folders, HideNoSecondFaultUnderAWaivedKey) {
+  const Workplace here;
+  here.write("a/config.json", config_with(10));
+  here.write("a/model.safetensors",
+             safetensors_file({{"model.layers.0.self_attn.q_proj.weight", {240, 240}},
+                               {"model.layers.0.self_attn.k_proj.weight", {48, 240}},
+                               {"model.layers.0.self_attn.v_proj.weight", {24, 240}}}));
+  here.write("kvcontract.toml",
+             "format = 1\ndeployments.a = { paths = 'a', waive.kv-head-count = 'known' }");
+  const Ran ran = here.run({"check"});
+  EXPECT_TRUE(ran.exit == 1 && ran.says("1 error, 1 waived")) << ran.text;
 }
 
 TEST(Folders, MayHoldAnyOtherJson) {

@@ -19,7 +19,8 @@ using ByName = std::map<std::string, Item, std::less<>>;
 // A quantity that the contract adds to the shared ones, or says more about.
 struct DeclaredQuantity {
   std::string about;
-  Value::List values;  // those worth proposing; for an added quantity, the only ones allowed
+  Value::List values;  // those worth proposing; for an added quantity, the only ones to `--set`
+  std::optional<Expression> also_described;  // whether the rules cover a value that is not listed
 };
 
 struct Axis {

@@ -182,12 +182,12 @@ CacheOperation read_operation(const std::string& name, const Table& table,
 
 void read_quantity(const std::string& name, const Value& value, Contract& contract) {
   const Table table = expanded(value, "default");
-  table.allow({"default", "about", "values"});
+  table.allow({"default", "about", "values", "also_described"});
   if (table.has("default")) contract.definitions[name] = parse_expression(table["default"]);
-  contract.quantities[name] = {table.text("about"),
-                               table.has("values")
-                                   ? require_type(table["values"], Value::Type::list).list()
-                                   : Value::List()};
+  contract.quantities[name] = {
+      table.text("about"),
+      table.has("values") ? require_type(table["values"], Value::Type::list).list() : Value::List(),
+      optional_expression(table, "also_described")};
 }
 
 Flag read_flag(const std::string& name, const Table& table) {

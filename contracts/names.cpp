@@ -62,6 +62,7 @@ class NameChecker {
   void check(const Tensor& tensor) {
     check(tensor.forms, tensor.orders, tensor.dtype, tensor.bytes);
   }
+  void check(const DeclaredQuantity& quantity) { check(quantity.also_described); }
   void check(const Axis& axis) { check(axis.size); }
   void check(const Advice& advice) {
     check(advice.message, advice.asserted, advice.symptoms, advice.fix);
@@ -157,8 +158,9 @@ class NameChecker {
 
 void check_names(const Contract& c, const std::vector<std::string>& built_in) {
   NameChecker(c, built_in)
-      .check(c.definitions, c.indices, c.axes, c.rules, c.files, c.layer_weights, c.outer_weights,
-             c.packings, c.tensors, c.operands, c.entry_points, c.operations, c.section, c.wraps);
+      .check(c.definitions, c.quantities, c.indices, c.axes, c.rules, c.files, c.layer_weights,
+             c.outer_weights, c.packings, c.tensors, c.operands, c.entry_points, c.operations,
+             c.section, c.wraps);
 }
 
 void check_names(const Dialect& dialect) {

@@ -33,9 +33,10 @@ using Matches = std::map<std::string, const Value*>;
 InputError checked_apart(const Value& pattern, const std::string& first,
                          const std::string& second) {
   return {*pattern.origin(),
-          fmt::format("{} and {} would be checked apart; to check them together, match "
-                      "their folder, and else give each a table of its own",
-                      first, second)};
+          fmt::format(
+              "{} and {} would be checked apart; to check them together, match "
+              "their folder or name one without a pattern, and else give each a table of its own",
+              first, second)};
 }
 
 void refuse_parts_of_one(const Matches& matches) {
@@ -106,27 +107,19 @@ void run_jobs(const std::vector<Job*>& jobs, const std::vector<std::string>& con
   for (std::future<void>& other : others) other.get();
 }
 
-// Files of one extension show only when they are read that one is a model, and another a runtime's.
+// Matches show only when they are read that one is a model, and another a runtime's file.
 void block_parts_without_their_model(std::vector<Job>& jobs) {
-  const auto has_model_file = [](const Report& report) {
-    return std::ranges::count(report.compared, "hyperparameters", &Compared::rule) > 0;
+  const auto has_model = [](const Job& job) {
+    return std::ranges::count(job.reports[0].compared, "hyperparameters", &Compared::rule) > 0;
   };
-  const auto folder_of = [](const Job& job) { return fs::path(job.match).parent_path(); };
-  const auto is_file = [](const Job& job) {
-    std::error_code ignored;
-    return job.pattern != nullptr && fs::is_regular_file(job.match, ignored);
-  };
-  std::map<fs::path, std::string> model_in_folder;
-  for (const Job& job : jobs) {
-    if (has_model_file(job.reports[0]) && is_file(job))
-      model_in_folder.emplace(folder_of(job), job.match);
-  }
+  const auto model = std::ranges::find_if(jobs, has_model);
+  if (model == jobs.end()) return;
   for (Job& job : jobs) {
     Report& report = job.reports[0];
-    const auto model = model_in_folder.find(folder_of(job));
-    if (model != model_in_folder.end() && !has_model_file(report) &&
-        report.verdict() == Verdict::pass && is_file(job))
-      report.unchecked.push_back(blocked_by(checked_apart(*job.pattern, model->second, job.match)));
+    std::error_code ignored;
+    if (!has_model(job) && report.verdict() == Verdict::pass &&
+        fs::is_regular_file(job.match, ignored))
+      report.unchecked.push_back(blocked_by(checked_apart(*job.pattern, model->match, job.match)));
   }
 }
 

@@ -27,6 +27,10 @@ std::string path_identity(const std::string& path) {
   return error ? path : (folder / file.filename()).native();
 }
 
+std::string folder_identity(const std::string& file_path) {
+  return std::filesystem::path(path_identity(file_path)).parent_path();
+}
+
 bool is_missing(const std::string& path) {
   std::error_code ignored;
   return is_hub_path(path) ? hub_lacks(path) : !std::filesystem::exists(path, ignored);

@@ -15,6 +15,9 @@ class Descriptor;
 // since the name says which part of a model it is.
 std::string path_identity(const std::string& path);
 
+// The same for all the files of one folder, by whatever path they were reached.
+std::string folder_identity(const std::string& file_path);
+
 // Whether a file is known not to be there, on this machine or on the Hub.
 bool is_missing(const std::string& path);
 

@@ -63,6 +63,7 @@ class PathReader {
     }
     if (!error && entries.empty())
       evidence.unread.push_back(blocked_by(InputError({.file = folder}, "this folder is empty")));
+    if (!entries.empty()) evidence.folders.push_back({folder, folder_identity(entries[0])});
     std::sort(entries.begin(), entries.end());
     for (const fs::path& entry : entries) {
       const fs::file_status status = fs::status(entry, error);
@@ -92,6 +93,7 @@ class PathReader {
     } catch (const InputError& error) {
       evidence.unread.push_back(blocked_by(error));
     }
+    if (!entries.empty()) evidence.folders.push_back({folder, folder_identity(entries[0].path)});
     std::ranges::sort(entries, {}, &HubEntry::path);
     for (const HubEntry& entry : entries) {
       if (fs::path(entry.path).filename().native().starts_with('.')) {

@@ -8,9 +8,15 @@
 
 namespace kvcontract {
 
+struct Folder {
+  std::string path;  // as it was given
+  std::string identity;
+};
+
 struct Evidence {
   std::vector<Document> documents;
   std::vector<Unchecked> unread;  // every other file, with the reason
+  std::vector<Folder> folders;    // those given that hold anything
 };
 
 // Reads files, and folders one level deep, here or on the Hub. A split model becomes one document,
