@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "checks/casts.h"
 #include "checks/flags.h"
 #include "checks/whole_files.h"
 #include "core/text.h"
+#include "readers/input.h"
 
 namespace kvcontract {
 namespace {
@@ -103,6 +105,7 @@ class DeploymentBuilder {
     const RuntimeFlags flags = flags_of(runtime);
     for (const FileKind& kind : runtime.files) {
       if (kind.format == "flags") deployment_.runtime_files[kind.name] = {nullptr, flags.values};
+      if (!kind.flag.empty()) note_if_another_was_read(kind, flags.values[kind.flag]);
     }
     for (const std::string& flag : flags.ignored) {
       report_.unchecked.push_back(
@@ -111,6 +114,19 @@ class DeploymentBuilder {
     report_.findings.insert(report_.findings.end(), flags.near_misses.begin(),
                             flags.near_misses.end());
     return flags.model_overrides;
+  }
+
+  // A path that leads nowhere here may be a container's name for the file that was read.
+  void note_if_another_was_read(const FileKind& kind, const Value& path) {
+    const auto read = deployment_.runtime_files.find(kind.name);
+    if (read == deployment_.runtime_files.end() || !path.is(Value::Type::text)) return;
+    const std::string& other = read->second.document->path;
+    std::error_code error;
+    if (std::filesystem::equivalent(path.text(), other, error) || error || is_missing(path.text()))
+      return;
+    report_.unchecked.push_back(
+        {Unchecked::Kind::open, path.text(),
+         fmt::format("--{} names it, but {} was read in its place", kind.flag, other)});
   }
 
   void add_models(const Value& overrides) {
@@ -147,6 +163,10 @@ class DeploymentBuilder {
 
   void place_other(const Role& role) {
     const Document& document = *role.document;
+    if (!role.why_skipped.empty()) {
+      const char* advice = document.named ? " is not checked; leave it out of the paths" : "";
+      return leave(document, Unchecked::Kind::skipped, role.why_skipped + advice);
+    }
     for (DeployedModel& model : deployment_.models) {
       if (const FileKind* kind = recognise_file(*model.file.family, document, role.keys)) {
         model.file.companions[kind->name] = role.keys;
@@ -158,9 +178,7 @@ class DeploymentBuilder {
         return;
       }
     }
-    if (!role.why_skipped.empty()) {
-      leave(document, Unchecked::Kind::skipped, role.why_skipped);
-    } else if (document.format == "yaml" && seems_to_hold_flags(role)) {
+    if (document.format == "yaml" && seems_to_hold_flags(role)) {
       used_folders_.insert(role.folder);
       leave(document, Unchecked::Kind::open,
             "it has keys like this runtime's, but was not recognised as its settings");

@@ -50,11 +50,15 @@ std::optional<Deployment> sample_of(Deployment deployment,
 }
 
 // A key that its file lacks, and that is not the quantity's own, is the last thing to suspect.
-// After that the file with the least authority is.
+// After that the file with the least authority is, and then the key that leaves least to mend.
 auto doubt_of(const Repair& repair) {
   const bool is_written = repair.patch.key.is_written();
-  return std::tuple(!is_written && !repair.is_own_key, repair.authority, !repair.head_size_rarity,
-                    !repair.mistake, repair.head_size_rarity, !is_written);
+  const auto errors_left =
+      std::ranges::count(repair.after.mismatches(), Severity::error,
+                         [](const Comparison* left) { return left->mismatch->finding.severity; });
+  return std::tuple(!is_written && !repair.is_own_key, repair.authority, errors_left,
+                    !repair.head_size_rarity, !repair.mistake, repair.head_size_rarity,
+                    !is_written);
 }
 
 class Repairer {

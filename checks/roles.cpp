@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
+#include "checks/flags.h"
 #include "core/text.h"
 #include "readers/input.h"
 
@@ -16,11 +19,29 @@ const FileKind* kind_in(const Runtime& runtime, const Role& role,
                         beside);
 }
 
+// Whatever its keys are. Its folder may differ, as a flag may give the path in a container.
+void assign_flagged_files(const Runtime& runtime, const Request& request,
+                          std::vector<Role>& roles) {
+  const Contract& newest = runtime.contract(runtime.newest_release());
+  for (const FileKind& kind : newest.files) {
+    if (kind.flag.empty() || request.runtime_flags.empty()) continue;
+    const Value path = parse_runtime_flags(newest, request.runtime_flags, {}).values[kind.flag];
+    if (!path.is(Value::Type::text)) continue;
+    for (Role& role : roles) {
+      const std::filesystem::path found = role.document->path;
+      if (role.dialect == nullptr && role.document->format == kind.format &&
+          found.filename() == std::filesystem::path(path.text()).filename())
+        role.file_kind = &kind;
+    }
+  }
+}
+
 // First the files that can be told alone, and then those that one of them vouches for.
 void assign_file_kinds(const Runtime& runtime, std::vector<Role>& roles) {
   std::vector<Value> vouchers;
   for (Role& role : roles) {
-    if (role.dialect == nullptr) role.file_kind = kind_in(runtime, role);
+    if (role.dialect == nullptr && role.file_kind == nullptr)
+      role.file_kind = kind_in(runtime, role);
     if (role.file_kind != nullptr)
       vouchers.emplace_back(Value::Map{{role.file_kind->name, role.keys}});
   }
@@ -53,18 +74,23 @@ const Runtime* runtime_of_files(Library& library, const std::vector<Role>& roles
   return found;
 }
 
-// Low-rank updates without the weights that they update. Some models ship with both.
+// Low-rank updates, mostly without the weights that they update. Some models ship with both.
 bool is_adapter(const Document& document) {
-  constexpr std::string_view mark = ".lora_";
-  const auto update = std::ranges::find_if(document.weights, [&](const Weight& weight) {
-    return weight.name.find(mark) != std::string::npos;
-  });
-  if (document.format != "safetensors" || update == document.weights.end()) return false;
-  const std::string module = update->name.substr(0, update->name.find(mark));
-  return std::ranges::none_of(document.weights, [&](const Weight& weight) {
-    return weight.name.starts_with(module + '.') && weight.name.find(mark) == std::string::npos &&
-           weight.name.ends_with("weight");
-  });
+  if (document.format != "safetensors") return false;
+  std::vector<std::string> updated_modules;
+  std::set<std::string_view> own_weights;
+  for (const Weight& weight : document.weights) {
+    if (const std::size_t mark = weight.name.find(".lora_"); mark != std::string::npos) {
+      updated_modules.push_back(weight.name.substr(0, mark + 1));
+    } else if (weight.name.ends_with("weight")) {
+      own_weights.insert(weight.name);
+    }
+  }
+  const auto is_present = [&](const std::string& module) {
+    const auto next = own_weights.lower_bound(module);
+    return next != own_weights.end() && next->starts_with(module);
+  };
+  return 2 * std::ranges::count_if(updated_modules, is_present) < std::ssize(updated_modules);
 }
 
 }  // namespace
@@ -95,7 +121,9 @@ Roles assign_roles(Library& library, const Request& request, const Evidence& evi
                                    hint.empty() ? "; `kvcontract contracts` lists them" : hint));
     }
   }
-  if (roles.runtime != nullptr) assign_file_kinds(*roles.runtime, roles.all);
+  if (roles.runtime == nullptr) return roles;
+  assign_flagged_files(*roles.runtime, request, roles.all);
+  assign_file_kinds(*roles.runtime, roles.all);
   return roles;
 }
 

@@ -57,10 +57,15 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
   }
   const Value::List& values = runtime.declared_values(name);
   if (values.empty() || contains(values, value)) return value;
-  // Only some dtypes are worth proposing, and the rules say which a runtime takes.
-  const auto is_dtype = [](const Value& each) { return find_dtype(each.plain()) != nullptr; };
-  if (is_dtype(value) && std::ranges::all_of(values, is_dtype))
-    return Value(canonical_dtype(value.plain())).from(*value.origin());
+  if (const Dtype* dtype = find_dtype(value.plain())) {
+    const auto is_it = [&](const Value& each) { return find_dtype(each.plain()) == dtype; };
+    const auto is_dtype = [](const Value& each) { return find_dtype(each.plain()) != nullptr; };
+    // Where only some dtypes are worth proposing, the rules say which the runtime takes.
+    const bool takes_any =
+        runtime.quantities.at(name).also_described && std::ranges::all_of(values, is_dtype);
+    if (takes_any || std::ranges::any_of(values, is_it))
+      return Value(std::string(dtype->name)).from(*value.origin());
+  }
   std::vector<std::string> choices;
   for (const Value& choice : values) choices.push_back(choice.plain());
   throw InputError(*value.origin(),

@@ -114,8 +114,13 @@ TEST(Folders, MayHoldAnAdapter) {
   write_export(here, "a", 4);
   here.write("tuned/adapter_model.safetensors",
              safetensors_file({{"base_model.model." + module + ".lora_A.weight", {8, 240}}}));
+  here.write("a/adapters.safetensors", safetensors_file({{"lm_head.lora_a", {240, 8}},
+                                                         {"lm_head.base_layer.weight", {768, 240}},
+                                                         {module + ".lora_a", {240, 8}},
+                                                         {module + ".lora_b", {8, 48}}}));
   const Ran ran = here.run({"check", "a", "tuned", "--strict"});
   EXPECT_TRUE(ran.exit == 0 && ran.says("(an adapter)")) << ran.text;
+  EXPECT_TRUE(here.run({"check", "a", "a/adapters.safetensors"}).says("leave it out"));
 
   here.write("a/model.safetensors", safetensors_file({{module + ".lora_A.weight", {8, 240}},
                                                       {module + ".weight", {240, 240}}}));
@@ -181,6 +186,18 @@ TEST(Folders, ShowTheWrongKeyThoughItsRightValueBreaksARule) {
   ASSERT_EQ(findings.size(), 2U) << ran.text;
   EXPECT_EQ(findings[0]["rule"], Value("kv-head-count"));
   EXPECT_EQ(findings[1]["rule"], Value("kv-heads-replicate"));
+}
+
+// Half as many query heads would fit the weights too, and have a more common size.
+TEST(Folders, ShowTheKeyThatBreaksNoRuleFirst) {
+  const Workplace here;
+  here.write("config.json", R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 896,
+                                "num_attention_heads": 14, "num_key_value_heads": 1})");
+  here.write("model.safetensors",
+             safetensors_file({{"model.layers.0.self_attn.q_proj.weight", {896, 896}},
+                               {"model.layers.0.self_attn.k_proj.weight", {128, 896}}}));
+  const Ran ran = here.run({"check", ".", "--runtime", "vllm", "--", "-tp", "2"});
+  EXPECT_TRUE(ran.says("error[kv-head-count]") && ran.says("fail: 1 error")) << ran.text;
 }
 
 TEST(Folders, HideNoSecondFaultUnderAWaivedKey) {

@@ -80,6 +80,7 @@ struct FileKind {
   // It shows what was built, so its reads only fill in what nothing else states.
   bool observed = false;
   bool holds_flags = false;  // its keys are flags, which those of the command line beat
+  std::string flag;          // that gives the runtime its path; may be empty
 };
 
 // A flag of the runtime's own command line, or one of its environment variables.

@@ -89,14 +89,15 @@ Rule read_rule(const std::string& id, const Table& table) {
 }
 
 FileKind read_file_kind(const std::string& name, const Table& table) {
-  table.allow({"format", "match", "release", "reads", "observed", "holds_flags"});
+  table.allow({"format", "match", "release", "reads", "observed", "holds_flags", "flag"});
   table.required("format");
   FileKind file{.name = name,
                 .format = table.text("format"),
                 .match = parse_expression(table.has("match") ? table["match"] : true),
                 .release = optional_expression(table, "release"),
                 .observed = table.flag("observed"),
-                .holds_flags = table.flag("holds_flags")};
+                .holds_flags = table.flag("holds_flags"),
+                .flag = table.text("flag")};
   for (const auto& [quantity, value] : table.members("reads")) {
     file.reads.emplace(quantity, parse_expression(value));
   }
@@ -281,6 +282,12 @@ Contract read_runtime(const Value& value, const std::string& release) {
   }
   for (const auto& [name, flag] : table.entries("flags")) {
     runtime.flags.push_back(read_flag(name, Table(flag)));
+  }
+  for (const FileKind& file : runtime.files) {
+    if (!file.flag.empty() && std::ranges::count(runtime.flags, file.flag, &Flag::name) == 0) {
+      refuse_at(table["files"][file.name]["flag"],
+                fmt::format("there is no flag `{}`; declare it under `flags`", file.flag));
+    }
   }
   check_names(runtime, {"model", "release", "cache_layers"});
   return runtime;

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <future>
 #include <map>
+#include <set>
 #include <thread>
 
 #include "checks/check.h"
@@ -107,19 +108,35 @@ void run_jobs(const std::vector<Job*>& jobs, const std::vector<std::string>& con
   for (std::future<void>& other : others) other.get();
 }
 
-// Matches show only when they are read that one is a model, and another a runtime's file.
+// Matches show only when they are read that one is a model, and another a runtime's. That one is a
+// part if it lies beside the model, or if it has a pattern of its own and describes no model
+// itself.
 void block_parts_without_their_model(std::vector<Job>& jobs) {
-  const auto has_model = [](const Job& job) {
+  const auto has_model_file = [](const Job& job) {
     return std::ranges::count(job.reports[0].compared, "hyperparameters", &Compared::rule) > 0;
   };
-  const auto model = std::ranges::find_if(jobs, has_model);
-  if (model == jobs.end()) return;
+  const auto folder_of = [](const Job& job) {
+    std::error_code ignored;
+    const fs::path match = job.match;
+    return fs::is_regular_file(match, ignored) ? match.parent_path() : match;
+  };
+  std::map<fs::path, std::string> model_in_folder;
+  std::set<const Value*> patterns_of_models;
+  for (const Job& job : jobs) {
+    if (!has_model_file(job)) continue;
+    model_in_folder.emplace(folder_of(job), job.match);
+    patterns_of_models.insert(job.pattern);
+  }
   for (Job& job : jobs) {
     Report& report = job.reports[0];
-    std::error_code ignored;
-    if (!has_model(job) && report.verdict() == Verdict::pass &&
-        fs::is_regular_file(job.match, ignored))
-      report.unchecked.push_back(blocked_by(checked_apart(*job.pattern, model->match, job.match)));
+    if (job.pattern == nullptr || has_model_file(job) || report.verdict() != Verdict::pass)
+      continue;
+    auto model = model_in_folder.find(folder_of(job));
+    if (model == model_in_folder.end() && !report.model &&
+        !patterns_of_models.contains(job.pattern))
+      model = model_in_folder.begin();
+    if (model != model_in_folder.end())
+      report.unchecked.push_back(blocked_by(checked_apart(*job.pattern, model->second, job.match)));
   }
 }
 
