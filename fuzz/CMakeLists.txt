@@ -28,7 +28,7 @@ foreach(format any_format gguf irpa json mlir onnx safetensors yaml)
 endforeach()
 
 if(KVCONTRACT_PROGRAM)
-  foreach(text contract log project request)
+  foreach(text contract log log_scan project request)
     kvcontract_fuzzer(${text} SOURCES typed_text_entry.cpp LIBRARIES kvcontract_fuzz)
     target_compile_definitions(${text}_fuzzer PRIVATE KVCONTRACT_TARGET=fuzz_${text})
   endforeach()

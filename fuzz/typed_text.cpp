@@ -128,6 +128,18 @@ bool fuzz_log(std::string_view text) {
   return accepts([&] { return audit(explainer.explain(log, "log")); });
 }
 
+bool fuzz_log_scan(std::string_view text) {
+  static const Request bare;
+  static const LogScanner scanner(
+      RuntimeErrors(built_in_library(), bare, gather(built_in_library(), bare)[0]).patterns());
+  std::istringstream log{std::string(text)};
+  return accepts([&] {
+    const LogScan scan = scanner.scan(log, "log");
+    for (const LoggedError& error : scan.errors) audit(error.origin);
+    return !scan.errors.empty();
+  });
+}
+
 bool fuzz_project(std::string_view text) {
   return accepts([&] {
     for (const ProjectEntry& entry : parse_project(text, "kvcontract.toml").entries) {

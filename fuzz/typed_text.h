@@ -13,6 +13,10 @@ bool fuzz_contract(std::string_view text);
 // A log, for `explain`.
 bool fuzz_log(std::string_view text);
 
+// A log, without the search for causes, which takes nearly all of the time. Returns false if it
+// holds no error.
+bool fuzz_log_scan(std::string_view text);
+
 // A kvcontract.toml. Its paths are not opened.
 bool fuzz_project(std::string_view text);
 

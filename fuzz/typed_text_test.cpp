@@ -26,6 +26,7 @@ void replay_corpus(const std::string& name, bool (*target)(std::string_view)) {
 
 TEST(FuzzCorpus, Contracts) { replay_corpus("contract", fuzz_contract); }
 TEST(FuzzCorpus, Logs) { replay_corpus("log", fuzz_log); }
+TEST(FuzzCorpus, LogScans) { replay_corpus("log_scan", fuzz_log_scan); }
 TEST(FuzzCorpus, Projects) { replay_corpus("project", fuzz_project); }
 TEST(FuzzCorpus, Requests) { replay_corpus("request", fuzz_request); }
 
