@@ -76,7 +76,7 @@ def inspect(page: Any, path: Path, screenshots: Path) -> None:
 
 
 def main() -> None:
-    run_inside("report-page", ["playwright"])
+    run_inside("report-page", ["numpy", "playwright"])
     from playwright.sync_api import sync_playwright
 
     screenshots = WORK / "screenshots"

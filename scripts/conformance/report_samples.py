@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,8 +109,9 @@ def lay_out(folder: Path, fleet_size: int = 7) -> None:
 
 def run(folder: Path, command: str, *options: str) -> subprocess.CompletedProcess[bytes]:
     verb, *words = shlex.split(command)
+    env = os.environ | {"KVCONTRACT_PYTHON": sys.executable}  # for the samples that fuzz
     return subprocess.run(
-        [PROGRAM, verb, *options, *words], cwd=folder, capture_output=True, check=False
+        [PROGRAM, verb, *options, *words], cwd=folder, env=env, capture_output=True, check=False
     )
 
 

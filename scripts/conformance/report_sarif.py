@@ -19,7 +19,7 @@ from report_samples import SAMPLES, lay_out, render
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    run_inside("report-sarif", ["jsonschema", "rfc3986-validator", "sarif-tools"])
+    run_inside("report-sarif", ["jsonschema", "numpy", "rfc3986-validator", "sarif-tools"])
     import jsonschema
     from sarif.loader import load_sarif_file
 
