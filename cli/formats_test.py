@@ -257,6 +257,11 @@ def test_the_page_marks_the_factor_that_differs(reports):
     assert marked == ["1048576", "4194304", "8 heads", "32 heads"]
 
 
+@pytest.mark.parametrize(("name", "shape"), [("fail", "256x1048576 f16"), ("shape", "9x16x6x128")])
+def test_the_layout_names_a_dtype_only_if_one_is_known(reports, name, shape):
+    assert f"It must be {shape}, for" in reports[name]["html"]
+
+
 def test_the_memory_curve_follows_the_windows(reports):
     document = json.loads(reports["report"]["json"])
     layers, memory = document["model"]["layers"], document["memory"]

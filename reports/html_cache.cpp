@@ -47,8 +47,9 @@ std::vector<Factor> factors_of(const FactoredShape& shape) {
 void draw_layout(Html& html, const ExpectedTensor& tensor, const std::vector<std::string>& names) {
   const std::vector<Factor> factors = factors_of(tensor.shape);
   const std::string caption = fmt::format(
-      "It must be {} {}, for {}. Each row opens one box of the row above, in the shape's order.",
-      to_string(sizes_of(tensor.shape)), tensor.dtype, numbered("layer", tensor.layers));
+      "It must be {}{}, for {}. Each row opens one box of the row above, in the shape's order.",
+      to_string(sizes_of(tensor.shape)), tensor.dtype.empty() ? "" : ' ' + tensor.dtype,
+      numbered("layer", tensor.layers));
   html.figure("card layout", "Layout of " + listed(names), caption, [&] {
     for (auto factor = factors.begin(); factor != factors.end(); ++factor)
       draw_level(html, *factor, Product{{factor + 1, factors.end()}});
