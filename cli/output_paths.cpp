@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "core/utf8.h"
+#include "project/project_file.h"
 #include "readers/utf16.h"
 
 namespace kvcontract {
@@ -52,7 +53,7 @@ bool is_input(const std::string& output, const Arguments& arguments) {
   const auto may_reach_output = [&](const std::string& path) {
     std::error_code no_folder;
     const std::filesystem::directory_iterator files(path, no_folder);
-    return path.ends_with(".toml") || std::any_of(begin(files), end(files), is_output);
+    return is_project_path(path) || std::any_of(begin(files), end(files), is_output);
   };
   // kvcontract.toml may name any file.
   return paths.empty() || std::any_of(paths.begin(), paths.end(), may_reach_output);

@@ -133,10 +133,12 @@ Project parse_project(std::string_view text, const std::string& path) {
   return project;
 }
 
+bool is_project_path(const std::string& path) { return in_lower_case(path).ends_with(".toml"); }
+
 std::optional<Project> project_of(const Request& request) {
   const bool has_options = !request.runtime.empty() || !request.settings.empty() ||
                            !request.shapes.empty() || !request.runtime_flags.empty();
-  const bool is_named = request.paths.size() == 1 && request.paths[0].ends_with(".toml");
+  const bool is_named = request.paths.size() == 1 && is_project_path(request.paths[0]);
   if (!is_named && (has_options || !request.paths.empty())) return std::nullopt;
   const std::string path = is_named ? request.paths[0] : nearest_project_file().native();
   if (has_options) {

@@ -32,6 +32,9 @@ struct Project {
 // Touches no file. Throws InputError at the first mistake.
 Project parse_project(std::string_view text, const std::string& path);
 
+// Whether a PATH of the command line stands for a project file.
+bool is_project_path(const std::string& path);
+
 // The project file that a request asks for: its one path, if that is TOML, or for a request that
 // names nothing the nearest kvcontract.toml from here upwards. Throws InputError if there is none.
 std::optional<Project> project_of(const Request& request);
