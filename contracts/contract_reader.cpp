@@ -98,6 +98,8 @@ FileKind read_file_kind(const std::string& name, const Table& table) {
                 .observed = table.flag("observed"),
                 .holds_flags = table.flag("holds_flags"),
                 .flag = table.text("flag")};
+  if (file.format == "flags" && !file.flag.empty())
+    refuse_at(table["flag"], "the command line is no file, so no flag gives its path");
   for (const auto& [quantity, value] : table.members("reads")) {
     file.reads.emplace(quantity, parse_expression(value));
   }

@@ -49,6 +49,10 @@ TEST(Library, MistakesHaveALineAndColumn) {
             "my.toml:3:20: `requires` means nothing here; did you mean `require`?");
   EXPECT_EQ(mistake_in(head + "define = {a = 'b', b = 'a'}"),
             "my.toml:3:16: `a` is defined in terms of itself: a -> b -> a");
+  EXPECT_EQ(mistake_in(head + "files.f = {flag = 'c', format = 'yaml'}"),
+            "my.toml:3:19: there is no flag `c`; declare it under `flags`");
+  EXPECT_EQ(mistake_in(head + "files.f = {flag = 'c', format = 'flags'}\nflags.c = {}"),
+            "my.toml:3:19: the command line is no file, so no flag gives its path");
   EXPECT_EQ(mistake_in("format = 2"),
             "my.toml:1:10: this is format 2, and this kvcontract reads format 1");
   EXPECT_EQ(
