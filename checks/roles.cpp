@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "checks/flags.h"
 #include "core/text.h"
@@ -78,16 +77,18 @@ const Runtime* runtime_of_files(Library& library, const std::vector<Role>& roles
 bool is_adapter(const Document& document) {
   if (document.format != "safetensors") return false;
   std::vector<std::string> updated_modules;
-  std::set<std::string_view> own_weights;
+  std::vector<std::string_view> own_weights;
   for (const Weight& weight : document.weights) {
     if (const std::size_t mark = weight.name.find(".lora_"); mark != std::string::npos) {
       updated_modules.push_back(weight.name.substr(0, mark + 1));
     } else if (weight.name.ends_with("weight")) {
-      own_weights.insert(weight.name);
+      own_weights.push_back(weight.name);
     }
   }
+  if (updated_modules.empty()) return false;
+  std::ranges::sort(own_weights);
   const auto is_present = [&](const std::string& module) {
-    const auto next = own_weights.lower_bound(module);
+    const auto next = std::ranges::lower_bound(own_weights, std::string_view(module));
     return next != own_weights.end() && next->starts_with(module);
   };
   return 2 * std::ranges::count_if(updated_modules, is_present) < std::ssize(updated_modules);
