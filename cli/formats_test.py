@@ -352,6 +352,14 @@ class TestOutputFiles:
         assert done.returncode == 2 and b"too large" in done.stderr
         assert (here / "a.html").read_text() == "old" and not list(here.glob("*.part"))
 
+    def test_a_closed_pipe_is_exit_two(self, here):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with os.fdopen(writer) as pipe:
+            command = [PROGRAM, "check", "model.json"]
+            done = subprocess.run(command, cwd=here, stdout=pipe, stderr=subprocess.PIPE)
+        assert done.returncode == 2 and b"standard output cannot be written" in done.stderr
+
     def test_standard_output_may_go_into_the_folder(self, here):
         with (here / "fleet/report.json").open("w") as report:
             subprocess.run([PROGRAM, "check", "fleet"], cwd=here, stdout=report, check=True)
