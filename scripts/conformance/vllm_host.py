@@ -23,7 +23,8 @@ HOPPER = (9, 0)
 
 
 def pretend_hopper() -> None:
-    os.environ.update(OFFLINE_AND_QUIET)
+    # With no visible device, vLLM keeps Triton although that finds no driver.
+    os.environ.update(OFFLINE_AND_QUIET, CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")
     ctypes.CDLL(str(DRIVER_STUB), ctypes.RTLD_GLOBAL)
     import torch
 

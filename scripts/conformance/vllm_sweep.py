@@ -18,6 +18,7 @@ OFFLINE_AND_QUIET = {
     "HF_HUB_OFFLINE": "1",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_HAS_FLASHINFER_CUBIN": "1",  # else it asks NVIDIA's server, and drops back ends
     "VLLM_LOGGING_LEVEL": "CRITICAL",
     "TRANSFORMERS_VERBOSITY": "error",
 }
