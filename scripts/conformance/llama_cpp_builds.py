@@ -71,6 +71,14 @@ def load(build: int) -> Library:
     return Library(install(build), build)
 
 
+def verdict_on_starting(outcome: harness.Outcome) -> str:
+    """Generated models state a window whether or not it is read, which no start-up can judge."""
+    blocking = [item for item in outcome.report["unchecked"] if item["kind"] == "blocking"]
+    if {error["rule"] for error in outcome.errors} - {"window-ignored"}:
+        return "fail"
+    return "unchecked" if {item["subject"] for item in blocking} - {"window-key-unread"} else "pass"
+
+
 @cache
 def observer_source() -> str:
     return Path(__file__).with_name("libllama.py").read_text()

@@ -102,12 +102,12 @@ def cache_shapes(report: Json) -> dict[str, list[int]]:
 
 
 def grade(outcome: harness.Outcome, seen: Json) -> tuple[str, str]:
-    verdict = outcome.report["verdict"]
+    verdict = builds.verdict_on_starting(outcome)
     if verdict == "unchecked":
         return "declined", str(outcome.report["unchecked"])
     if "refusal" in seen:
         return ("both refuse", "") if verdict == "fail" else ("wrong", f"missed {seen['refusal']}")
-    if {error["rule"] for error in outcome.errors} == {UNCHECKED_RULE}:
+    if {error["rule"] for error in outcome.errors} - {"window-ignored"} == {UNCHECKED_RULE}:
         return "runs wrongly", ""
     if verdict == "fail":
         return "wrong", f"false alarm: {outcome.errors[0]['message']}"

@@ -36,6 +36,24 @@ COMMAND_LINES = {
         "-c 5000 -b 200",
         "-c 100 -c 3000 --temp 0.5",
         "-np 257",
+        "-c 5000 -np -2",
+        "-c 5000 -np 3 --no-kv-unified -kvu",
+        "-c 5000 -b 8 -np 16",
+        "-c 5000 -b -1 -ub -1",
+        "-c -1",
+        "-c 1",
+        "-b 0",
+        "-b 1",
+        "--embeddings -ub 0",
+        "--embeddings -c 5000 -ub 300",
+        "--mirostat 2",
+        "--mirostat 3",
+        "--spec-type ngram-mod",
+        "--spec-type draft-mtp",
+        "-dev none -sm none",
+        "-dev none -sm tensor",
+        "-ot exps=CPU",
+        "-ot exps=cpu",
         "-ctk q8_0",
         "-ctv q4_0",
         "-ctv q8_0 -fa off",
@@ -96,11 +114,11 @@ def served_caches(model: Path, flags: list[str]) -> LayersByCache | None:
 
 def reported_caches(model: Path, flags: list[str]) -> LayersByCache | None:
     runtime = f"llama-cpp@{builds.CONDA_BUILD}"
-    report = harness.kvcontract("report", model, "--runtime", runtime, "--", *flags).report
-    if report["verdict"] != "pass":
+    outcome = harness.kvcontract("report", model, "--runtime", runtime, "--", *flags)
+    if builds.verdict_on_starting(outcome) != "pass":
         return None
     caches: LayersByCache = Counter()
-    for tensor in report["tensors"]:
+    for tensor in outcome.report["tensors"]:
         if tensor["name"] == "key_cache":
             streams, cells, _ = tensor["shape"]
             caches[streams, cells, tensor["dtype"]] += len(tensor["layers"])
