@@ -72,6 +72,8 @@ CONVERTERS = {
 }
 # It checks the members too. The contract leaves its flag unmodelled.
 STRICTER = {"parse_cuda_graph_config_arg"}
+# The parser takes any text for this, and the server decodes it at once.
+DECODED_LATER = {"json_model_override_args": "json"}
 PLAIN_PROBES = """
     0 1 -1 +4 007 1_000 1__0 _1 1_ 0x10 1,000 8.0 0.9 .9 9. . 1e3 1E-3 1e 1_0.5 90%
     32k 32K 200k 1.5k 1.0005k .5k 1.k -1k 1_0k 1m 1M 2G 1T 32Ki 32ki 1.5Ki 1Mi 1KiB k
@@ -142,7 +144,7 @@ def type_name(action: argparse.Action) -> str:
         not_json = name == "json" and word == "Infinity"  # Python's own reader takes it
         if ours != real and repr(ours) != repr(real) and not lenient and not not_json:
             raise RuntimeError(f"{action.option_strings[0]} reads {word!r} as {real!r}")
-    return name
+    return DECODED_LATER.get(action.dest, name)
 
 
 def refuse(message: str) -> NoReturn:
