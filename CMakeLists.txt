@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(kvcontract VERSION 0.1.0 LANGUAGES NONE)
+project(kvcontract VERSION 0.2.0 LANGUAGES NONE)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -80,6 +80,7 @@ class FuzzRun {
 
   Report run(const Deployment& deployment, const CaseSettings& settings) {
     report_ = deployment.opening;
+    modelled_words_ = deployment.modelled_words;
     report_.runtime_name = deployment.runtime->name;
     report_.fuzz = {.seed = effort_.seed,
                     .is_replay = !options_.replay.empty(),
@@ -111,19 +112,17 @@ class FuzzRun {
       return report_.count(Unchecked::Kind::blocking) == 0;
     const Report checked = check(deployment);
     report_.model = checked.model;
-    report_.findings.clear();
+    report_.findings = checked.findings;
+    std::erase_if(report_.findings,
+                  [](const Finding& finding) { return finding.severity != Severity::error; });
+    for (Finding& error : report_.findings)
+      error.notes.emplace_back(
+          "`kvcontract check` fails on this deployment, whatever its kernels do");
     report_.unchecked = checked.unchecked;
     // The cases decide what `check` leaves open, and give the contract something to work on.
     std::erase_if(report_.unchecked, [&](const Unchecked& item) {
       return item.kind == Unchecked::Kind::open || item.subject == report_.runtime_name;
     });
-    if (checked.count(Severity::error) > 0) {
-      Finding warning = checked.findings[0];
-      warning.severity = Severity::warning;
-      warning.notes.emplace_back(
-          "`kvcontract check` fails on this deployment, whatever its kernels do");
-      report_.findings.push_back(std::move(warning));
-    }
     return report_.count(Unchecked::Kind::blocking) == 0;
   }
 
@@ -174,7 +173,7 @@ class FuzzRun {
     std::vector<std::string> cases;
     for (const Case& test : failure.earlier) cases.push_back(replay_text(test));
     cases.push_back(replay_text(failure.test));
-    host_.keep_failure(cases, finding);
+    host_.keep_failure(cases, modelled_words_, finding);
   }
 
   SearchResult explore() {
@@ -231,6 +230,7 @@ class FuzzRun {
   const FuzzHost& host_;
   const Subject& subject_;
   const Effort effort_;
+  std::vector<std::string> modelled_words_;
   Space space_;
   Report report_;
 };

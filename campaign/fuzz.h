@@ -29,7 +29,9 @@ Subject load_subject(const FuzzRequest& options);
 struct FuzzHost {
   std::function<void(const std::string& line)> show_progress;
   // Keeps the replay texts of a failure, whose last case fails, and says in it how to run them.
-  std::function<void(const std::vector<std::string>& cases, Finding& finding)> keep_failure;
+  std::function<void(const std::vector<std::string>& cases,
+                     const std::vector<std::string>& runtime_flags, Finding& finding)>
+      keep_failure;
 };
 
 // One report for each deployment that the request describes. Throws InputError for a bad flag.

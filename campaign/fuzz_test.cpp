@@ -32,9 +32,10 @@ class Deployed : public testing::Test {
     options.seed = 0;
     options.cases = 100;
     options.operation = "decode";
-    const FuzzHost host{.show_progress = [](const std::string&) {},
-                        .keep_failure = [](const std::vector<std::string>& cases,
-                                           Finding& finding) { finding.replay = cases.back(); }};
+    const FuzzHost host{
+        .show_progress = [](const std::string&) {},
+        .keep_failure = [](const std::vector<std::string>& cases, const std::vector<std::string>&,
+                           Finding& finding) { finding.replay = cases.back(); }};
     return fuzz(library, request, options, {.jobs = {kernel}}, host).at(0);
   }
 

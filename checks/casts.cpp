@@ -74,7 +74,7 @@ std::vector<Rivals> take_rivals(Cast& cast) {
       for (auto role = found; role != group.end(); ++role) {
         // Naming one file of a folder chooses it. Another folder was given to be checked too.
         const bool is_choice = role->folder == group[0].folder || role->dialect == nullptr;
-        cast.left_out.push_back({is_choice ? Unchecked::Kind::skipped : Unchecked::Kind::open,
+        cast.left_out.push_back({is_choice ? Unchecked::Kind::skipped : Unchecked::Kind::blocking,
                                  role->document->path,
                                  group[0].document->path + " was named in its place"});
         taken.insert(role->document);

@@ -10,6 +10,7 @@
 #include "checks/findings.h"
 #include "checks/gather.h"
 #include "checks/unknown_values.h"
+#include "core/lists.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
@@ -25,16 +26,11 @@ void list_compared(const Comparisons& comparisons, Report& report) {
                           comparisons.unchecked.end());
 }
 
-// A setting must not change a verdict unseen, nor seem to have been checked when it was not.
+// A setting must not change a verdict unseen.
 void note_settings(const Deployment& deployment, Report& report) {
   if (deployment.settings.map().empty()) return;
   Binding binding(deployment, {}, Value::Map());
   for (const auto& [name, value] : deployment.settings.map()) {
-    if (!deployment.has_runtime &&
-        (name == "tensor_parallel" || name == "pipeline_parallel" || name == "block_size")) {
-      report.unchecked.push_back(
-          {Unchecked::Kind::open, name, "no runtime was named, so no limit on it was checked"});
-    }
     if (value.origin() == nullptr) continue;  // worked out from a log, and set by no flag
     std::vector<Statement> stated;
     try {
@@ -101,9 +97,35 @@ void add_errors_of_model(Deployment deployment, Report& report) {
   }
 }
 
+// Only a runtime has limits on these. The others size the memory that a report shows.
+void refuse_unchecked_settings(const Deployment& deployment, Report& report) {
+  constexpr std::string_view sizing[] = {"batch_size", "cache_dtype", "seq_len"};
+  for (const auto& [name, value] : deployment.settings.map()) {
+    const bool is_unsharded = name.ends_with("_parallel") && value == 1;
+    if (deployment.has_runtime || is_model_quantity(name) || contains(sizing, name) || is_unsharded)
+      continue;
+    report.unchecked.push_back(unmodelled(
+        name, fmt::format("only a runtime has limits on {}; name one with --runtime", name),
+        value.origin_or()));
+  }
+}
+
 }  // namespace
 
 Report check(const Deployment& deployment) {
+  Report report = findings_of(deployment);
+  const auto is_doubt = [](const Finding& each) { return each.severity == Severity::unchecked; };
+  for (const Finding& doubt : report.findings) {
+    if (!is_doubt(doubt)) continue;
+    report.unchecked.push_back(
+        unmodelled(doubt.rule, doubt.message + (doubt.fix.empty() ? "" : "; " + doubt.fix)));
+    if (!doubt.labels.empty()) report.unchecked.back().origin = doubt.labels[0].origin;
+  }
+  std::erase_if(report.findings, is_doubt);
+  return report;
+}
+
+Report findings_of(const Deployment& deployment) {
   Report report = deployment.opening;
   try {
     fill(deployment, report);
@@ -125,7 +147,7 @@ std::vector<Report> check(Library& library, const Request& request) {
   std::vector<Report> reports;
   try {
     for (const Deployment& deployment : gather(library, request))
-      reports.push_back(check(deployment));
+      refuse_unchecked_settings(deployment, reports.emplace_back(check(deployment)));
   } catch (const InputError& error) {
     return {Report{.unchecked = {blocked_by(error)}}};
   }

@@ -85,7 +85,7 @@ std::string why_runtime_is_idle(Binding& binding) {
 
 Comparisons compare_runtime(Binding& binding) {
   const Deployment& deployment = binding.deployment;
-  Comparisons out;
+  Comparisons out{.has_model = !binding.models.empty()};
   for (const StoredWeights& weights : deployment.runtime_weights) {
     compare_weights(binding.runtime, weights, binding.models.empty(), out);
   }

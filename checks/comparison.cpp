@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/quantity.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -16,10 +17,16 @@ void Comparisons::leave_open(const std::string& subject, const Trace& trace) {
   for (const auto& [name, value] : trace.quantities) {
     if (value.is(Value::Type::unknown)) unknown.push_back(name);
   }
-  unchecked.push_back({Unchecked::Kind::open, subject,
-                       unknown.empty() ? "the files do not show enough to tell"
-                                       : fmt::format("nothing states {}; give --set {}=VALUE",
-                                                     listed(unknown), unknown[0])});
+  const std::string reason = unknown.empty() ? "the files do not show enough to tell"
+                                             : fmt::format("nothing states {}; give --set {}=VALUE",
+                                                           listed(unknown), unknown[0]);
+  const auto is_models = [](const std::string& name) { return is_model_quantity(name); };
+  if (has_model && std::ranges::all_of(unknown, is_models)) {
+    unchecked.push_back(
+        unmodelled(subject, fmt::format("`{}` cannot be decided: {}", subject, reason)));
+  } else {
+    unchecked.push_back({Unchecked::Kind::open, subject, reason});
+  }
 }
 
 std::vector<const Comparison*> Comparisons::mismatches() const {

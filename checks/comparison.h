@@ -42,12 +42,14 @@ struct Comparison {
 struct Comparisons {
   std::vector<Comparison> all;
   std::vector<Unchecked> unchecked;
+  bool has_model = true;
   bool inferred = false;  // a quantity was learnt on the way, so earlier comparisons were weaker
 
   void add(Comparison::Kind kind, Compared what, std::optional<Mismatch> mismatch = {}) {
     all.push_back({.kind = kind, .what = std::move(what), .mismatch = std::move(mismatch)});
   }
-  // Lists a subject as undecided, and names the quantities in `trace` that would decide it.
+  // Lists a subject as undecided, and names the quantities in `trace` that would decide it. It
+  // stops a pass unless it waits for something that was not given: a setting, or the model.
   void leave_open(const std::string& subject, const Trace& trace);
   std::vector<const Comparison*> mismatches() const;
   std::set<std::string> broken_ids() const;

@@ -29,6 +29,7 @@ struct Deployment {
   bool has_runtime = false;
   ByName<RuntimeFile> runtime_files;
   std::vector<StoredWeights> runtime_weights;
+  std::vector<std::string> modelled_words;  // of the runtime's flags
 
   Value settings;
   std::vector<Observation> observations;

@@ -61,8 +61,8 @@ LayerSizes layer_sizes(const Deployment& deployment) {
 }
 
 // The error is still recognised, so this does not block.
-void keep_why_no_model(const Report& checked, Report& report) {
-  for (std::size_t index = report.unchecked.size(); index < checked.unchecked.size(); ++index) {
+void keep_why_no_model(const Report& opening, const Report& checked, Report& report) {
+  for (std::size_t index = opening.unchecked.size(); index < checked.unchecked.size(); ++index) {
     report.unchecked.push_back(checked.unchecked[index]);
     report.unchecked.back().kind = Unchecked::Kind::open;
   }
@@ -147,7 +147,16 @@ Report LogExplainer::explain(std::istream& log, const std::string& log_name) con
                 .runtime_version = checked.runtime_version,
                 .model = checked.model,
                 .unchecked = deployment.opening.unchecked};
-  if (!deployment.models.empty() && !checked.model) keep_why_no_model(checked, report);
+  // What would stop a verdict does not stop an explanation.
+  for (Unchecked& item : report.unchecked) {
+    if (item.is_unmodelled) item.kind = Unchecked::Kind::open;
+  }
+  for (const Finding& finding : deployment.opening.findings) {
+    if (finding.severity == Severity::error)
+      report.unchecked.push_back({Unchecked::Kind::open, finding.rule, finding.message});
+  }
+  if (!deployment.models.empty() && !checked.model)
+    keep_why_no_model(deployment.opening, checked, report);
 
   ModelSizes model(layer_sizes(deployment), scan.facts);
   add_findings(scan.errors, runtimes_, facts, model, report);

@@ -7,8 +7,9 @@
 #include <set>
 
 #include "checks/casts.h"
-#include "checks/flags.h"
+#include "checks/runtime_inputs.h"
 #include "checks/whole_files.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "readers/input.h"
 
@@ -31,11 +32,13 @@ class DeploymentBuilder {
     for (const std::string& shape : request_.shapes) {
       deployment_.observations.push_back(parse_observation(shape, *deployment_.runtime));
     }
-    add_models(add_runtime_files());
+    add_runtime_files();
+    add_models(flags_.model_overrides);
     for (const Role& role : cast_.roles) {
       if (role.dialect == nullptr && role.file_kind == nullptr) place_other(role);
     }
     for (const Folder& folder : idle) refuse_unless_used(folder);
+    excuse_other_copies();
     deployment_.opening = std::move(report_);
     deployment_.plots_memory = request_.plots_memory;
     return std::move(deployment_);
@@ -56,6 +59,7 @@ class DeploymentBuilder {
       origin = {.file = role.document->path};
     }
     if (asked.empty()) asked = release_of_flags(runtime.contract(runtime.newest_release()));
+    if (!asked.empty()) asked_release_ = asked;
     const std::string release =
         asked.empty() ? runtime.newest_release() : runtime.release_for(asked, origin);
     deployment_.runtime = &runtime.contract(release);
@@ -73,22 +77,14 @@ class DeploymentBuilder {
   std::string release_of_flags(const Contract& newest) const {
     for (const FileKind& kind : newest.files) {
       if (kind.format != "flags" || !kind.release) continue;
-      const Value shown = release_shown(newest, kind, flags_of(newest).values);
+      const Value shown =
+          release_shown(newest, kind, flags_of(library_, newest, "", request_, cast_.roles).values);
       if (shown.is(Value::Type::text)) return shown.text();
     }
     return {};
   }
 
-  RuntimeFlags flags_of(const Contract& runtime) const {
-    std::vector<Value> files;
-    for (const Role& role : cast_.roles) {
-      if (role.file_kind != nullptr && role.file_kind->holds_flags) files.push_back(role.keys);
-    }
-    return parse_runtime_flags(runtime, request_.runtime_flags, files);
-  }
-
-  // Returns the keys that the runtime's flags override in the model.
-  Value add_runtime_files() {
+  void add_runtime_files() {
     const Contract& runtime = *deployment_.runtime;
     for (const Role& role : cast_.roles) {
       if (role.file_kind == nullptr) continue;
@@ -99,34 +95,43 @@ class DeploymentBuilder {
       }
     }
     if (!request_.runtime_flags.empty() && roles_.runtime == nullptr) {
-      throw InputError({.flag = "-- " + join(request_.runtime_flags, " ")},
+      throw InputError({.flag = "the words after --"},
                        "these are a runtime's flags; say which with --runtime");
     }
-    const RuntimeFlags flags = flags_of(runtime);
+    flags_ = flags_of(library_, runtime, asked_release_, request_, cast_.roles);
     for (const FileKind& kind : runtime.files) {
-      if (kind.format == "flags") deployment_.runtime_files[kind.name] = {nullptr, flags.values};
-      if (!kind.flag.empty()) note_if_another_was_read(kind, flags.values[kind.flag]);
+      if (kind.format == "flags") deployment_.runtime_files[kind.name] = {nullptr, flags_.values};
+      if (flags_.values[kind.flag].has_content()) require_read(kind, flags_.values[kind.flag]);
     }
-    for (const std::string& flag : flags.ignored) {
-      report_.unchecked.push_back(
-          {Unchecked::Kind::skipped, flag, "ignored, as the contract does not read it"});
-    }
-    report_.findings.insert(report_.findings.end(), flags.near_misses.begin(),
-                            flags.near_misses.end());
-    return flags.model_overrides;
+    deployment_.modelled_words = flags_.modelled_words;
+    std::ranges::copy(flags_.unchecked, std::back_inserter(report_.unchecked));
+    std::ranges::copy(flags_.findings, std::back_inserter(report_.findings));
   }
 
-  // A path that leads nowhere here may be a container's name for the file that was read.
-  void note_if_another_was_read(const FileKind& kind, const Value& path) {
-    const auto read = deployment_.runtime_files.find(kind.name);
-    if (read == deployment_.runtime_files.end() || !path.is(Value::Type::text)) return;
-    const std::string& other = read->second.document->path;
-    std::error_code error;
-    if (std::filesystem::equivalent(path.text(), other, error) || error || is_missing(path.text()))
+  // The file that a flag names. Where there is none here, one that the user named stands for it.
+  void require_read(const FileKind& kind, const Value& named) {
+    const std::string path = path_named_by(named, request_);
+    std::error_code absent;
+    const bool exists = std::filesystem::exists(path, absent);
+    const auto role = std::ranges::find(cast_.roles, kind.name, [](const Role& each) {
+      return each.file_kind != nullptr ? each.file_kind->name : "";
+    });
+    const bool is_given = role != cast_.roles.end();
+    if (is_given && (role->is_flagged || (!exists && role->document->named))) {
+      if (!exists) take_for(named, role->document->path);
       return;
-    report_.unchecked.push_back(
-        {Unchecked::Kind::open, path.text(),
-         fmt::format("--{} names it, but {} was read in its place", kind.flag, other)});
+    }
+    report_.unchecked.push_back(blocked_by(InputError(
+        named.origin_or(),
+        !exists
+            ? fmt::format("there is no {} here; give the file that it stands for as a PATH", path)
+        : is_given ? fmt::format("the server reads {}, and not {}", path, role->document->path)
+                   : fmt::format("{} could not be read as the server's settings", path))));
+  }
+
+  void take_for(const Value& named, const std::string& path) {
+    report_.unchecked.push_back({Unchecked::Kind::skipped, named.plain(),
+                                 fmt::format("not here, so {} stands for it", path)});
   }
 
   void add_models(const Value& overrides) {
@@ -135,22 +140,25 @@ class DeploymentBuilder {
       if (role.dialect == nullptr) continue;
       DeployedModel model{recognise_model(library_, *role.dialect, *role.document, overrides)};
       check_whole(*role.document, request_.headers_only, report_);
-      if (!role.document->weights.empty() && !claim_weights(model, *role.document)) {
-        leave_weights(*role.document, Unchecked::Kind::open);
-      }
+      if (!role.document->weights.empty() && !claim_weights(model, *role.document))
+        leave_weights(*role.document);
       models.push_back(std::move(model));
     }
     // A file that holds the weights is the one that is served; a config beside it is its source.
     std::stable_partition(models.begin(), models.end(), [](const DeployedModel& model) {
       return model.file.document->format != "json";
     });
+    std::error_code absent;
+    if (flags_.model.is_known() && !models.empty() &&
+        !std::filesystem::exists(path_named_by(flags_.model, request_), absent))
+      take_for(flags_.model, models[0].file.document->path);
     const auto unknown =
         std::stable_partition(models.begin(), models.end(),
                               [](const DeployedModel& model) { return model.file.family_known; });
     if (unknown == models.begin()) return;
     for (auto model = unknown; model != models.end(); ++model) {
-      leave(*model->file.document, Unchecked::Kind::open,
-            fmt::format("{} is not a family that we know", model->file.family_name.literal()));
+      leave_unmodelled(*model->file.document, fmt::format("{} is not a family that we know",
+                                                          model->file.family_name.literal()));
     }
     models.erase(unknown, models.end());
   }
@@ -164,8 +172,9 @@ class DeploymentBuilder {
   void place_other(const Role& role) {
     const Document& document = *role.document;
     if (!role.why_skipped.empty()) {
-      const char* advice = document.named ? " is not checked; leave it out of the paths" : "";
-      return leave(document, Unchecked::Kind::skipped, role.why_skipped + advice);
+      if (document.weights.empty() && !document.named) return skip(document, role.why_skipped);
+      return leave_unmodelled(document,
+                              role.why_skipped + " is not checked; leave it out of the paths");
     }
     for (DeployedModel& model : deployment_.models) {
       if (const FileKind* kind = recognise_file(*model.file.family, document, role.keys)) {
@@ -178,37 +187,59 @@ class DeploymentBuilder {
         return;
       }
     }
-    if (document.format == "yaml" && seems_to_hold_flags(role)) {
+    if (!role.why_in_doubt.empty()) {
       used_folders_.insert(role.folder);
-      leave(document, Unchecked::Kind::open,
-            "it has keys like this runtime's, but was not recognised as its settings");
+      leave_unmodelled(document, role.why_in_doubt);
+    } else if (!document.signatures.empty() && document.weights.empty() && !document.named) {
+      report_.unchecked.push_back(unmodelled(
+          document.path, "no runtime's config goes with this graph, so it was not compared",
+          Origin{.file = document.path}));
+      report_.unchecked.back().is_other_format = true;
     } else if (document.format == "json" || document.weights.empty()) {
       // An index whose shards are all missing has no weights by which to be claimed.
       if (document.format == "safetensors") check_whole(document, request_.headers_only, report_);
-      leave(document, Unchecked::Kind::skipped, "it describes no model or runtime that we know");
+      skip(document, "it describes no model or runtime that we know");
     } else {
-      leave_weights(document, document.named ? Unchecked::Kind::blocking : Unchecked::Kind::open);
+      leave_weights(document);
     }
   }
 
-  bool seems_to_hold_flags(const Role& role) const {
-    const RuntimeFlags flags = parse_runtime_flags(*deployment_.runtime, {}, {role.keys});
-    return !flags.values.map().empty() || !flags.near_misses.empty();
+  void leave_weights(const Document& document) {
+    leave_unmodelled(
+        document,
+        deployment_.models.empty() && dialect_of(library_, document) == nullptr
+            ? "there is no model to compare these weights with; give its config too"
+            : "no weight here has a name that the model's family gives to attention, so none was "
+              "compared");
   }
 
-  void leave_weights(const Document& document, Unchecked::Kind kind) {
-    report_.unchecked.push_back(
-        {kind, document.path,
-         deployment_.models.empty() && dialect_of(library_, document) == nullptr
-             ? "there is no model to compare these weights with; give its config too"
-             : "no weight here has a name that the model's family gives to attention, so none was "
-               "compared"});
+  void leave_unmodelled(const Document& document, const std::string& reason) {
+    report_.unchecked.push_back(unmodelled(document.path, reason, Origin{.file = document.path}));
+  }
+
+  // A model is often published in several formats, of which a loader takes one.
+  void excuse_other_copies() {
+    std::set<std::string> compared;
+    for (const DeployedModel& model : deployment_.models) {
+      for (const StoredWeights& weights : model.weights)
+        compared.insert(folder_identity(weights.document->path));
+    }
+    for (const auto& [kind, file] : deployment_.runtime_files) {
+      if (file.document != nullptr && !file.document->signatures.empty())
+        compared.insert(folder_identity(file.document->path));
+    }
+    for (Unchecked& item : report_.unchecked) {
+      if (item.is_other_format && compared.contains(folder_identity(item.subject)))
+        item = {Unchecked::Kind::skipped, item.subject,
+                "the model in a format that is not compared"};
+    }
   }
 
   // A file that the user named must be used.
-  void leave(const Document& document, Unchecked::Kind kind, const std::string& reason) {
+  void skip(const Document& document, const std::string& reason) {
     report_.unchecked.push_back(
-        {document.named ? Unchecked::Kind::blocking : kind, document.path, reason});
+        {document.named ? Unchecked::Kind::blocking : Unchecked::Kind::skipped, document.path,
+         reason});
   }
 
   // So must a folder, lest an export that failed pass by its neighbour. Alone, it compares nothing.
@@ -222,6 +253,8 @@ class DeploymentBuilder {
   const Request& request_;
   const Roles& roles_;
   const Cast& cast_;
+  std::optional<std::string> asked_release_;
+  RuntimeFlags flags_;
   Deployment deployment_;
   Report report_;
   std::set<std::string> used_folders_;  // for files that only a model or a runtime can tell
@@ -230,7 +263,14 @@ class DeploymentBuilder {
 }  // namespace
 
 std::vector<Deployment> gather(Library& library, const Request& request) {
-  return gather(library, request, std::make_shared<const Evidence>(read_paths(request.paths)));
+  auto evidence = std::make_shared<const Evidence>(read_paths(request.paths));
+  if (request.runtime_flags.empty()) return gather(library, request, evidence);
+  const std::vector<std::string> named =
+      paths_named_by_flags(library, request, assign_roles(library, request, *evidence));
+  if (named.empty()) return gather(library, request, evidence);
+  Request whole = request;
+  for (const std::string& path : named) add_once(whole.paths, path);
+  return gather(library, whole, std::make_shared<const Evidence>(read_paths(whole.paths)));
 }
 
 std::vector<Deployment> gather(Library& library, const Request& request,

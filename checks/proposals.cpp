@@ -133,7 +133,7 @@ class Proposer {
         const bool is_old = mended.erase(comparison->id()) > 0;
         const Mismatch& left = *comparison->mismatch;
         const Severity severity = left.finding.severity;
-        if (!is_old ? severity <= mismatch_.finding.severity
+        if (!is_old ? severity <= std::max(mismatch_.finding.severity, Severity::unchecked)
                     : severity == Severity::error && left.trace.has_quantity(name))
           return false;
       }

@@ -3,16 +3,19 @@
 #include <string>
 #include <vector>
 
+#include "readers/shell_words.h"
+
 namespace kvcontract {
 
 // What the user asks to be checked, as it was typed.
 struct Request {
   std::vector<std::string> paths;
-  std::string runtime;                     // "shortfin@3.5"; if empty, the files tell
-  std::vector<std::string> settings;       // "block_size=16"
-  std::vector<std::string> shapes;         // "key_cache=256x8x16x128xf16"
-  std::vector<std::string> runtime_flags;  // the words after --
-  std::vector<std::string> waived_rules;   // their findings must not take in any other
+  std::string runtime;                    // "shortfin@3.5"; if empty, the files tell
+  std::vector<std::string> settings;      // "block_size=16"
+  std::vector<std::string> shapes;        // "key_cache=256x8x16x128xf16"
+  std::vector<Word> runtime_flags;        // the words after --
+  std::string folder;                     // from which those name files; empty for the current one
+  std::vector<std::string> waived_rules;  // their findings must not take in any other
   bool headers_only = false;
   bool strict = false;
   bool plots_memory = false;  // work out CacheMemory::by_context too

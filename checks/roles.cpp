@@ -5,42 +5,63 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "checks/flags.h"
+#include "checks/runtime_inputs.h"
 #include "core/text.h"
 #include "readers/input.h"
 
 namespace kvcontract {
 namespace {
 
-const FileKind* kind_in(const Runtime& runtime, const Role& role,
-                        const Value& beside = Value::unknown()) {
-  return recognise_file(runtime.contract(runtime.newest_release()), *role.document, role.keys,
-                        beside);
+const Contract& newest_of(const Runtime& runtime) {
+  return runtime.contract(runtime.newest_release());
 }
 
-// Whatever its keys are. Its folder may differ, as a flag may give the path in a container.
-void assign_flagged_files(const Runtime& runtime, const Request& request,
-                          std::vector<Role>& roles) {
-  const Contract& newest = runtime.contract(runtime.newest_release());
+bool is_mostly_flags(Library& library, const Runtime& runtime, const Role& role) {
+  return is_mostly_flags(FlagSyntax(library, newest_of(runtime), ""), role.keys);
+}
+
+// A trainer's YAML may have a key or two of a server's, which does not make it the server's.
+const FileKind* kind_in(Library& library, const Runtime& runtime, Role& role,
+                        const Value& beside = Value::unknown()) {
+  const FileKind* kind = recognise_file(newest_of(runtime), *role.document, role.keys, beside);
+  if (kind == nullptr || !kind->holds_flags || is_mostly_flags(library, runtime, role)) return kind;
+  role.why_in_doubt = fmt::format(
+      "a few of its keys are settings of {}, but most are not; if it is the server's, name it "
+      "with --{}",
+      runtime.name(), kind->flag.empty() ? "runtime" : kind->flag);
+  return nullptr;
+}
+
+// Whatever its keys are. A path that leads nowhere here may be a container's name for a file
+// that was given.
+void assign_flagged_files(Library& library, const Request& request, Roles& roles) {
+  const Contract& newest = newest_of(*roles.runtime);
   for (const FileKind& kind : newest.files) {
-    if (kind.flag.empty() || request.runtime_flags.empty()) continue;
-    const Value path = parse_runtime_flags(newest, request.runtime_flags, {}).values[kind.flag];
-    if (!path.is(Value::Type::text)) continue;
-    for (Role& role : roles) {
+    if (kind.flag.empty()) continue;
+    const Value named =
+        flags_of(library, newest, roles.asked_release, request, {}).values[kind.flag];
+    if (!named.has_content()) continue;
+    const std::filesystem::path path = path_named_by(named, request);
+    std::error_code absent;
+    const bool exists = std::filesystem::exists(path, absent);
+    for (Role& role : roles.all) {
       const std::filesystem::path found = role.document->path;
       if (role.dialect == nullptr && role.document->format == kind.format &&
-          found.filename() == std::filesystem::path(path.text()).filename())
+          (exists ? std::filesystem::equivalent(found, path, absent)
+                  : found.filename() == path.filename())) {
         role.file_kind = &kind;
+        role.is_flagged = true;
+      }
     }
   }
 }
 
 // First the files that can be told alone, and then those that one of them vouches for.
-void assign_file_kinds(const Runtime& runtime, std::vector<Role>& roles) {
+void assign_file_kinds(Library& library, const Runtime& runtime, std::vector<Role>& roles) {
   std::vector<Value> vouchers;
   for (Role& role : roles) {
     if (role.dialect == nullptr && role.file_kind == nullptr)
-      role.file_kind = kind_in(runtime, role);
+      role.file_kind = kind_in(library, runtime, role);
     if (role.file_kind != nullptr)
       vouchers.emplace_back(Value::Map{{role.file_kind->name, role.keys}});
   }
@@ -48,18 +69,21 @@ void assign_file_kinds(const Runtime& runtime, std::vector<Role>& roles) {
   for (Role& role : roles) {
     for (const Value& beside : vouchers) {
       if (role.dialect == nullptr && role.file_kind == nullptr)
-        role.file_kind = kind_in(runtime, role, beside);
+        role.file_kind = kind_in(library, runtime, role, beside);
     }
+    if (role.file_kind == nullptr && role.why_in_doubt.empty() && role.document->format == "yaml" &&
+        is_mostly_flags(library, runtime, role))
+      role.why_in_doubt = "it has keys like this runtime's, but was not recognised as its settings";
   }
 }
 
-const Runtime* runtime_of_files(Library& library, const std::vector<Role>& roles) {
+const Runtime* runtime_of_files(Library& library, std::vector<Role>& roles) {
   const Runtime* found = nullptr;
   const Document* first_file = nullptr;
-  for (const Role& role : roles) {
+  for (Role& role : roles) {
     if (role.dialect != nullptr) continue;
     for (const Runtime* runtime : library.runtimes_that_may_read(*role.document)) {
-      if (runtime == found || kind_in(*runtime, role) == nullptr) continue;
+      if (runtime == found || kind_in(library, *runtime, role) == nullptr) continue;
       if (found != nullptr) {
         throw InputError(
             {.file = role.document->path},
@@ -123,8 +147,8 @@ Roles assign_roles(Library& library, const Request& request, const Evidence& evi
     }
   }
   if (roles.runtime == nullptr) return roles;
-  assign_flagged_files(*roles.runtime, request, roles.all);
-  assign_file_kinds(*roles.runtime, roles.all);
+  assign_flagged_files(library, request, roles);
+  assign_file_kinds(library, *roles.runtime, roles.all);
   return roles;
 }
 

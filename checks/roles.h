@@ -18,7 +18,9 @@ struct Role {
   Value keys;
   const Dialect* dialect = nullptr;
   const FileKind* file_kind = nullptr;
-  std::string why_skipped;  // it is written like a model, but is an adapter, say
+  bool is_flagged = false;   // a flag of the runtime gives its name
+  std::string why_skipped;   // it is written like a model, but is an adapter, say
+  std::string why_in_doubt;  // it may hold the runtime's settings, but was not taken for them
 };
 
 struct Roles {

@@ -136,7 +136,7 @@ std::optional<RuntimeError> RuntimeErrors::confirm(Match& match, const LoggedErr
       Deployment deployment = gather(library_, request, evidence_)[0];
       add_logged(printed, deployment);
       add_logged(facts, deployment);
-      const Report checked = check(deployment);
+      const Report checked = findings_of(deployment);
       const auto found = std::ranges::find(checked.findings, message.rule, &Finding::rule);
       match.doubt = number_in_doubt(deployment, message, match.captures);
       if (found != checked.findings.end() && match.doubt.empty())

@@ -46,10 +46,9 @@ void list_unknown_values(RuntimeScope& runtime, Report& report) {
     if (is_described(runtime, name, word)) continue;
     std::vector<std::string> known;
     for (const Value& value : declared) known.push_back(value.plain());
-    report.unchecked.push_back(
-        {Unchecked::Kind::open, name,
-         fmt::format("the contract does not describe `{}`{}", word, did_you_mean(word, known)),
-         stated[0].value.origin_or()});
+    report.unchecked.push_back(unmodelled(
+        name, fmt::format("the contract does not describe `{}`{}", word, did_you_mean(word, known)),
+        stated[0].value.origin_or()));
   }
 }
 

@@ -185,9 +185,11 @@ class WeightComparer {
       return true;
     }
     if (unpackable_.insert(tensor.name).second) {
-      out_.unchecked.push_back(
-          {Unchecked::Kind::open, fmt::format("{} in {}", tensor.name, path_),
-           "it is packed in a way that we do not know, so it was not compared"});
+      out_.unchecked.push_back(unmodelled(
+          fmt::format("{} in {}", tensor.name, path_),
+          fmt::format("`{}` is packed in a way that we do not know, so it was not compared",
+                      any_part->name),
+          any_part->origin));
     }
     return true;
   }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "core/dtype.h"
 #include "core/text.h"
 #include "readers/input.h"
 
@@ -39,17 +40,21 @@ void report_missing_parts(const Document& document, bool headers_only, Report& r
 }
 
 void report_unknown_types(const Document& document, Report& report) {
-  Finding finding{.rule = "unknown-tensor-type", .severity = Severity::warning};
+  std::optional<Origin> first;
   std::vector<std::string> names;
   for (const Weight& weight : document.weights) {
-    if (!weight.dtype.empty()) continue;
-    if (names.empty()) finding.labels.push_back({weight.origin, ""});
+    const bool is_known = document.format == "safetensors" ? find_dtype(weight.dtype) != nullptr
+                                                           : !weight.dtype.empty();
+    if (is_known) continue;
+    if (!first) first = weight.origin;
     names.push_back('`' + weight.name + '`');
   }
-  if (names.empty()) return;
-  finding.message = fmt::format("we do not know the type of {}", listed(names, "and", 3));
-  finding.notes = {"shapes are still compared, but not whether the data is all there"};
-  report.findings.push_back(finding);
+  if (!first) return;
+  report.unchecked.push_back(
+      unmodelled("unknown-tensor-type",
+                 fmt::format("we do not know the type of {}, and a loader may not either",
+                             listed(names, "and", 3)),
+                 first));
 }
 
 }  // namespace

@@ -41,16 +41,17 @@ Exit exit_for(const std::vector<Report>& reports) {
 }
 
 Exit run_check(const Arguments& arguments, const Console& console) {
-  const std::vector<Report> reports = checked(arguments);
-  write_reports(reports, false, arguments, console);
-  return exit_for(reports);
+  std::vector<Report> reports = checked(arguments);
+  const Exit exit = exit_for(reports);
+  write_reports(std::move(reports), false, arguments, console);
+  return exit;
 }
 
 Exit run_report(const Arguments& arguments, const Console& console) {
-  const std::vector<Report> reports = checked(arguments);
-  write_reports(reports, true, arguments, console);
+  std::vector<Report> reports = checked(arguments);
   const bool all_read = std::all_of(reports.begin(), reports.end(),
                                     [](const Report& report) { return report.model.has_value(); });
+  write_reports(std::move(reports), true, arguments, console);
   return all_read ? Exit::holds : Exit::could_not_check;
 }
 

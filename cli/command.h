@@ -1,12 +1,12 @@
 // What the commands share. Each has a file of its own, and command_line.cpp lists them.
 #pragma once
 
-#include <ostream>
 #include <string>
 #include <vector>
 
 #include "campaign/fuzz_request.h"
 #include "checks/request.h"
+#include "cli/console.h"
 #include "core/report.h"
 
 namespace kvcontract {
@@ -21,12 +21,6 @@ struct Arguments {
   std::string log_path;
   std::string name;  // of a contract or a rule
   FuzzRequest fuzz;
-};
-
-struct Console {
-  std::ostream& out;
-  std::ostream& err;
-  bool colour = false;
 };
 
 // Each may throw InputError.

@@ -4,6 +4,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -22,7 +23,19 @@ namespace {
 using Command = Exit (*)(const Arguments&, const Console&);
 
 void complain(const InputError& error, const Console& console) {
-  console.err << "kvcontract: " << printable(error.origin().place() + ": " + error.what()) << '\n';
+  console.tell("kvcontract: " + printable(error.origin().place() + ": " + error.what()) + '\n');
+}
+
+// An unset variable leaves one, and the option's default is not what was meant.
+void refuse_empty_words(const std::vector<std::string>& words) {
+  for (std::size_t index = 1; index < words.size(); ++index) {
+    const std::string& word = words[index];
+    const bool lacks_value = word.starts_with("--") && word.find('=') == word.size() - 1;
+    if (!lacks_value && !trimmed_front(word).empty()) continue;
+    const std::string& option = lacks_value ? word : words[index - 1];
+    throw InputError({.flag = option.starts_with("--") ? option : "the command line"},
+                     "a word is empty, as an unset variable would leave it");
+  }
 }
 
 CommandUsage usage_of(const CLI::App& command) {
@@ -105,21 +118,25 @@ class CommandLine {
   Command parse(const std::vector<std::string>& typed, const Console& console, Exit& exit) {
     std::vector<std::string> words = typed;
     const auto dashes = std::find(words.begin(), words.end(), "--");
-    if (dashes != words.end()) arguments.request.runtime_flags.assign(dashes + 1, words.end());
+    for (auto word = dashes; word != words.end() && ++word != words.end();)
+      arguments.request.runtime_flags.push_back({*word});
     words.erase(dashes, words.end());
-    std::reverse(words.begin(), words.end());  // as CLI11 takes them
     try {
       refuse_unknown_command();
+      refuse_empty_words(words);
+      std::reverse(words.begin(), words.end());  // as CLI11 takes them
       app_.parse(words);
+      if (chosen_ == run_toy) return chosen_;  // its output is a config
       require_outputs(arguments);
+      retire_earlier_reports(arguments);
       arguments.request.plots_memory = draws_pictures(arguments);
       return chosen_;
     } catch (const CLI::Success& help) {
-      app_.exit(help, console.out, console.err);
+      app_.exit(help, console.out, console.out);
       exit = Exit::holds;
     } catch (const CLI::ParseError& error) {
-      console.err << "kvcontract: " << printable(error.what())
-                  << "\nRun with --help for the options.\n";
+      console.tell("kvcontract: " + printable(error.what()) +
+                   "\nRun with --help for the options.\n");
       write_refusal(typed, InputError({.flag = "the command line"}, error.what()), console);
     } catch (const InputError& error) {
       complain(error, console);
@@ -172,10 +189,7 @@ class CommandLine {
     command.add_option("PATH", request.paths, "Files and folders that describe one deployment")
         ->type_name("");
     command.add_option("--runtime", request.runtime, "The runtime, if its files do not tell")
-        ->type_name("NAME[@VERSION]")
-        ->check([](const std::string& name) {  // as an unset variable leaves it
-          return std::string(name.empty() ? "the name is empty" : "");
-        });
+        ->type_name("NAME[@VERSION]");
     add_repeated(command, "--set", request.settings, "QUANTITY=VALUE",
                  "State a quantity, or override a config");
     add_repeated(command, "--shape", request.shapes, "TENSOR=2x8x64[xf16]",
@@ -242,7 +256,10 @@ std::vector<CommandUsage> command_usages() {
   return usages;
 }
 
-Exit run_command_line(const std::vector<std::string>& words, const Console& console) {
+Exit run_command_line(const std::vector<std::string>& words, Console console) {
+  console.secrets.learn_from(join(words, " "));
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    console.secrets.learn_from(*variable);
   CommandLine line(words);
   Exit exit = Exit::could_not_check;
   const Command command = line.parse(words, console, exit);
@@ -258,7 +275,7 @@ Exit run_command_line(const std::vector<std::string>& words, const Console& cons
     exit = Exit::could_not_check;
   }
   if (console.out.flush()) return exit;
-  console.err << "kvcontract: standard output cannot be written\n";
+  console.tell("kvcontract: standard output cannot be written\n");
   return Exit::could_not_check;
 }
 

@@ -8,6 +8,6 @@
 namespace kvcontract {
 
 // Runs the words that follow the program's name.
-Exit run_command_line(const std::vector<std::string>& words, const Console& console);
+Exit run_command_line(const std::vector<std::string>& words, Console console);
 
 }  // namespace kvcontract

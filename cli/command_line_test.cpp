@@ -30,12 +30,37 @@ TEST(CommandLine, BadUsageIsExitTwoAndNamesTheFlag) {
   }
 }
 
+TEST(CommandLine, AnEmptyWordIsNoDefault) {
+  const Workplace here;
+  for (const char* option :
+       {"--kernel", "--op", "--precision", "--replay", "--with", "--runtime"}) {
+    EXPECT_EQ(here.run({"fuzz", "--cases", "1", option, ""}).exit, 2) << option;
+    EXPECT_EQ(here.run({"fuzz", "--cases", "1", option + std::string("=")}).exit, 2) << option;
+  }
+}
+
 TEST(CommandLine, StrictFailsOnWhatIsLeftOpen) {
   const Workplace here;
   here.write("m.json", R"({"model_type": "llama"})");
-  here.write("pytorch_model.bin", "PK\3\4");
-  EXPECT_EQ(here.run({"check", "."}).exit, 0);
-  EXPECT_EQ(here.run({"check", ".", "--strict"}).exit, 1);
+  EXPECT_EQ(here.run({"check", ".", "--runtime", "flash-attention@2"}).exit, 0);
+  EXPECT_EQ(here.run({"check", ".", "--runtime", "flash-attention@2", "--strict"}).exit, 1);
+}
+
+TEST(CommandLine, WeightsThatWereGivenAreComparedOrStopAPass) {
+  const Workplace here;
+  for (const std::string folder : {"unnamed", "pickled", "both"})
+    here.write(folder + "/config.json", R"({"model_type": "llama", "num_hidden_layers": 1})");
+  here.write("unnamed/model.safetensors", safetensors_file({{"net.0.query", {8, 8}}}));
+  here.write("pickled/pytorch_model.bin", "PK\3\4");
+  here.write("both/pytorch_model.bin", "PK\3\4");
+  here.write("both/model.safetensors",
+             safetensors_file({{"model.layers.0.self_attn.q_proj.weight", {4096, 4096}}}));
+  EXPECT_EQ(here.run({"check", "unnamed"}).exit, 2);
+  EXPECT_EQ(here.run({"check", "pickled"}).exit, 2);
+  EXPECT_EQ(here.run({"check", "both"}).exit, 0);
+  here.write("kvcontract.toml",
+             "format = 1\n[deployments.a]\npaths = 'pickled'\nwaive.'pytorch_model.bin' = 'old'");
+  EXPECT_EQ(here.run({"check"}).exit, 0);
 }
 
 TEST(CommandLine, ReportExitsZeroWhateverTheVerdict) {

@@ -108,7 +108,7 @@ TEST(Folders, WithNothingToCheckDoNotPassByTheirNeighbour) {
   EXPECT_TRUE(ran.exit == 2 && ran.says("this folder holds no model")) << ran.text;
 }
 
-TEST(Folders, MayHoldAnAdapter) {
+TEST(Folders, DoNotPassWithAnAdapterThatWasNotCompared) {
   const Workplace here;
   const std::string module = "model.layers.0.self_attn.k_proj";
   write_export(here, "a", 4);
@@ -118,8 +118,9 @@ TEST(Folders, MayHoldAnAdapter) {
                                                          {"lm_head.base_layer.weight", {768, 240}},
                                                          {module + ".lora_a", {240, 8}},
                                                          {module + ".lora_b", {8, 48}}}));
-  const Ran ran = here.run({"check", "a", "tuned", "--strict"});
-  EXPECT_TRUE(ran.exit == 0 && ran.says("(an adapter)")) << ran.text;
+  const Ran ran = here.run({"check", "a", "tuned"});
+  EXPECT_TRUE(ran.exit == 2 && ran.says("tuned/adapter_model") && ran.says("a/adapters"))
+      << ran.text;
   EXPECT_TRUE(here.run({"check", "a", "a/adapters.safetensors"}).says("leave it out"));
 
   here.write("a/model.safetensors", safetensors_file({{module + ".lora_A.weight", {8, 240}},

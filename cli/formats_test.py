@@ -297,13 +297,13 @@ class TestOutputFiles:
         return tmp_path
 
     def test_a_link_stays_a_link(self, here):
-        (here / "kept").write_text("old")
+        (here / "kept").touch()
         (here / "kept").chmod(0o600)
         (here / "a.md").symlink_to("kept")
         (here / "b.md").symlink_to("new")
         assert run(here, "check model.json --output a.md --output b.md").returncode == 0
         assert (here / "a.md").is_symlink() and (here / "kept").stat().st_mode & 0o777 == 0o600
-        assert (here / "kept").read_text() == (here / "new").read_text() != "old"
+        assert (here / "kept").read_text() == (here / "new").read_text() != ""
 
     def test_a_link_to_standard_output_adds_to_the_log(self, here):
         (here / "a.md").symlink_to("/dev/stdout")
@@ -346,11 +346,12 @@ class TestOutputFiles:
         assert (here / "fleet/0.json").read_bytes() == before
 
     def test_a_size_limit_leaves_the_old_report(self, here):
-        (here / "a.html").write_text("old")
+        old = (ROOT / "fixtures/reports-0.1.0/report.html").read_text()
+        (here / "a.html").write_text(old)
         command = ["prlimit", "--fsize=1000", PROGRAM, "check", "model.json", "--output", "a.html"]
         done = subprocess.run(command, cwd=here, capture_output=True)
         assert done.returncode == 2 and b"too large" in done.stderr
-        assert (here / "a.html").read_text() == "old" and not list(here.glob("*.part"))
+        assert (here / "a.html").read_text() == old and not list(here.glob("*.part"))
 
     def test_a_closed_pipe_is_exit_two(self, here):
         reader, writer = os.pipe()

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <functional>
 
 #include "campaign/fuzz.h"
 #include "cli/output.h"
@@ -18,7 +19,8 @@ std::string shell_word(const std::string& word) {
 }
 
 // The command that was run, with what is to be replayed in place of the options of a search.
-std::string replay_command(const Arguments& arguments, const std::string& replayed) {
+std::string replay_command(const Arguments& arguments, const std::string& replayed,
+                           const std::vector<std::string>& runtime_flags, const Secrets& secrets) {
   const Request& request = arguments.request;
   std::vector<std::string> words{program_invocation_name, "fuzz"};
   const auto add = [&](const char* flag, const std::string& value) {
@@ -34,14 +36,16 @@ std::string replay_command(const Arguments& arguments, const std::string& replay
   if (const auto seconds = arguments.fuzz.call_seconds)
     add("--timeout", fmt::format("{}", *seconds));
   add("--replay", replayed);
-  if (!request.runtime_flags.empty()) words.emplace_back("--");
-  words.insert(words.end(), request.runtime_flags.begin(), request.runtime_flags.end());
-  for (std::string& word : words) word = shell_word(word);
+  if (!runtime_flags.empty()) words.emplace_back("--");
+  words.insert(words.end(), runtime_flags.begin(), runtime_flags.end());
+  // Masked first, so that the stars are quoted.
+  for (std::string& word : words) word = shell_word(secrets.masked(word));
   return join(words, " ");
 }
 
-void keep_failure(const Arguments& arguments, const std::vector<std::string>& cases,
-                  Finding& finding) {
+void keep_failure(const Arguments& arguments, const Console& console,
+                  const std::vector<std::string>& cases,
+                  const std::vector<std::string>& runtime_flags, Finding& finding) {
   constexpr std::size_t most_cases_shown = 4;
   const std::string case_text = join(cases, "\n");
   std::string replayed = arguments.fuzz.replay;
@@ -49,7 +53,8 @@ void keep_failure(const Arguments& arguments, const std::vector<std::string>& ca
     replayed = fmt::format("kvcontract-{}-{:08x}.case", finding.failing_case["operation"].plain(),
                            std::hash<std::string>()(case_text) % 0x1'0000'0000);
     try {
-      replace_file(replayed, fmt::format("# {}\n{}\n", finding.message, case_text));
+      replace_file(replayed,
+                   fmt::format("# {}\n{}\n", console.secrets.masked(finding.message), case_text));
       // The file of a CI job is soon gone, and its log is not.
       if (cases.size() <= most_cases_shown)
         finding.notes.push_back(fmt::format("{} holds {}", replayed, join(cases, " and then ")));
@@ -58,15 +63,13 @@ void keep_failure(const Arguments& arguments, const std::vector<std::string>& ca
       replayed = join(cases, " ");
     }
   }
-  finding.replay = replay_command(arguments, replayed);
+  finding.replay = replay_command(arguments, replayed, runtime_flags, console.secrets);
 }
 
 std::vector<Report> fuzzed(const Arguments& arguments, const Console& console) {
   const FuzzHost host{
-      .show_progress = [&](const std::string& line) { console.err << line << '\n'
-                                                                  << std::flush; },
-      .keep_failure = [&](const std::vector<std::string>& cases,
-                          Finding& finding) { keep_failure(arguments, cases, finding); }};
+      .show_progress = [&](const std::string& line) { console.tell(line + '\n'); },
+      .keep_failure = std::bind_front(keep_failure, std::cref(arguments), std::cref(console))};
   try {
     Library library(arguments.contract_folders);
     return fuzz(library, arguments.request, arguments.fuzz, load_subject(arguments.fuzz), host);

@@ -204,7 +204,12 @@ TEST(LlamaCpp, RefusesWhatAnArchitectureCannotBuild) {
   EXPECT_EQ(errors_of(serve_gguf("phi2", {{"rope.dimension_count", 16}})), RuleIds{});
   EXPECT_EQ(errors_of(serve_gguf("llama", {{"rope.dimension_count", 16}})),
             RuleIds{"whole-head-rotated"});
-  EXPECT_EQ(serve_gguf("llama", with_window()).rules("warning"), RuleIds{"window-ignored"});
+  EXPECT_TRUE(serve_gguf("llama", with_window()).says("window-key-unread"));
+}
+
+TEST(LlamaCpp, PredictsOnlyWithLayersForIt) {
+  EXPECT_EQ(serve_gguf("llama", {}, {"--spec-type", "draft-mtp"}).rules("error"),
+            RuleIds{"prediction-needs-layers"});
 }
 
 TEST(LlamaCpp, RefusesWhatTheFormatAllows) {

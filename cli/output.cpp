@@ -8,6 +8,7 @@
 #include "cli/output_file.h"
 #include "cli/output_paths.h"
 #include "reports/formats.h"
+#include "reports/masking.h"
 #include "rulebook/rulebook.h"
 
 namespace kvcontract {
@@ -50,9 +51,10 @@ bool draws_pictures(const Arguments& arguments) {
                      [](const std::string& path) { return format_of_file(path).name == "html"; });
 }
 
-void write_reports(const std::vector<Report>& reports, bool with_needs, const Arguments& arguments,
+void write_reports(std::vector<Report> reports, bool with_needs, const Arguments& arguments,
                    const Console& console) {
-  if (reports.empty()) return write_reports({Report()}, with_needs, arguments, console);
+  if (reports.empty()) reports.emplace_back();
+  for (Report& report : reports) mask_secrets(console.secrets, report);
   RenderOptions options = render_options(with_needs, arguments);
   options.colour = console.colour;
   for (const Format& format : report_formats) {
@@ -69,6 +71,16 @@ void write_reports(const std::vector<Report>& reports, bool with_needs, const Ar
     }
   }
   if (failure) throw InputError(*failure);
+}
+
+void retire_earlier_reports(const Arguments& arguments) {
+  for (const std::string& path : arguments.output_paths) {
+    if (!holds_data(path)) continue;
+    const InputError unfinished({.flag = "the command"},
+                                "the run has not finished, or was stopped");
+    replace_file(path, format_of_file(path).render({Report{.unchecked = {blocked_by(unfinished)}}},
+                                                   {.version = KVCONTRACT_VERSION}));
+  }
 }
 
 }  // namespace kvcontract

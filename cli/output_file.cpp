@@ -53,13 +53,19 @@ void write_and_rename(std::filesystem::path path, const std::string& text) {
   }
 }
 
-bool is_open_as(const struct stat& file, int descriptor) {
-  struct stat stream {};
-  return ::fstat(descriptor, &stream) == 0 && stream.st_dev == file.st_dev &&
-         stream.st_ino == file.st_ino;
-}
-
 }  // namespace
+
+std::optional<int> standard_stream_of(const std::string& path) {
+  struct stat file {};
+  if (::stat(path.c_str(), &file) != 0) return std::nullopt;
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat stream {};
+    if (::fstat(descriptor, &stream) == 0 && stream.st_dev == file.st_dev &&
+        stream.st_ino == file.st_ino)
+      return descriptor;
+  }
+  return std::nullopt;
+}
 
 void replace_file(const std::string& path, const std::string& text) {
   try {
@@ -68,10 +74,8 @@ void replace_file(const std::string& path, const std::string& text) {
       if (errno != ENOENT) succeeded(-1);  // a loop of links, say
       return write_and_rename(path, text);
     }
-    // A link to /dev/stdout may end at a job's log, which must not be replaced.
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-      if (is_open_as(file, stream)) return write_and_close(succeeded(::dup(stream)), text);
-    }
+    if (const auto stream = standard_stream_of(path))
+      return write_and_close(succeeded(::dup(*stream)), text);
     S_ISREG(file.st_mode) ? write_and_rename(path, text) : write_to_device(path, text);
   } catch (const std::system_error& error) {
     throw InputError({.file = path}, "cannot be written: " + error.code().message());

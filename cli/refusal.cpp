@@ -38,8 +38,9 @@ void write_refusal(const std::vector<std::string>& words, const InputError& erro
   if (words.empty() || !contains(reporting, words[0])) return;
   Arguments arguments = output_arguments(words);
   if (arguments.format == "text") arguments.format.clear();
-  std::erase_if(arguments.output_paths,
-                [&](const std::string& path) { return is_input(path, arguments); });
+  std::erase_if(arguments.output_paths, [&](const std::string& path) {
+    return !why_not_to_replace(path, arguments).empty();
+  });
   try {
     write_reports({Report{.unchecked = {blocked_by(error)}}}, false, arguments, console);
   } catch (const InputError&) {

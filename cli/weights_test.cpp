@@ -136,7 +136,7 @@ TEST(Weights, AreComparedThroughTheirPacking) {
   }
   const Ran unknown = check_toy({{"quantization_config", R"({"quant_method": "new"})"}},
                                 toy_tensors(packings[0].second));
-  EXPECT_TRUE(unknown.exit == 0 && unknown.says("packed in a way that we do not know"))
+  EXPECT_TRUE(unknown.exit == 2 && unknown.says("packed in a way that we do not know"))
       << unknown.text;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "contracts/axes.h"
+#include "contracts/command_line_rules.h"
 #include "contracts/expression.h"
 #include "core/finding.h"
 
@@ -90,7 +91,11 @@ struct Flag {
   std::vector<std::string> aliases;
   std::vector<std::string> elsewhere;  // what other runtimes call it
   Takes takes = Takes::value;
-  bool overrides_model = false;  // its keys replace those of the model's file
+  bool overrides_model = false;      // its keys replace those of the model's file
+  std::vector<std::string> members;  // of its JSON that are modelled; if empty, all are
+  bool adds_up = false;              // its value is the list of all that it is given
+  bool only_spelt_out = false;       // the runtime passes over `--name=VALUE` and abbreviations
+  std::string refused_as;            // the rule id of a value that the parser refuses
 };
 
 // "cache for rank if paged", or "key_cache as key_name"
@@ -159,6 +164,7 @@ struct Contract {
   std::vector<EntryPoint> entry_points;
   std::vector<CacheOperation> operations;
   std::vector<Flag> flags;
+  CommandLineRules command_line;
 
   // Of a family.
   Value::Map defaults;                // for keys that a file omits

@@ -62,13 +62,14 @@ Advice read_advice(const Table& table, const std::vector<std::string>& other_key
   std::vector<Template> symptoms;
   for (const Value& text : table.items("symptoms", Value::Type::text))
     symptoms.push_back(parse_template(text));
-  return {static_cast<Severity>(table.choice("severity", {"error", "warning", "note"})),
-          optional_template(table, "message"),
-          optional_template(table, "asserted"),
-          symptoms,
-          optional_template(table, "fix"),
-          table.text("about"),
-          table.text("source")};
+  return {
+      static_cast<Severity>(table.choice("severity", {"error", "unchecked", "warning", "note"})),
+      optional_template(table, "message"),
+      optional_template(table, "asserted"),
+      symptoms,
+      optional_template(table, "fix"),
+      table.text("about"),
+      table.text("source")};
 }
 
 Rule read_rule(const std::string& id, const Table& table) {
@@ -194,11 +195,34 @@ void read_quantity(const std::string& name, const Value& value, Contract& contra
 }
 
 Flag read_flag(const std::string& name, const Table& table) {
-  table.allow({"aliases", "elsewhere", "takes", "overrides_model"});
+  table.allow({"aliases", "elsewhere", "takes", "overrides_model", "members", "adds_up",
+               "only_spelt_out", "refused_as"});
   return {
-      name, table.texts("aliases"), table.texts("elsewhere"),
+      name,
+      table.texts("aliases"),
+      table.texts("elsewhere"),
       static_cast<Flag::Takes>(table.choice("takes", {"value", "nothing", "json", "assignment"})),
-      table.flag("overrides_model")};
+      table.flag("overrides_model"),
+      table.texts("members"),
+      table.flag("adds_up"),
+      table.flag("only_spelt_out"),
+      table.text("refused_as")};
+}
+
+CommandLineRules read_command_line(const Table& runtime) {
+  const Table table(runtime["command_line"]);
+  table.allow({"table", "launchers", "other_commands", "model_flags", "takes_model", "secrets"});
+  CommandLineRules rules{.table = table.text("table"),
+                         .launchers = table.texts("launchers"),
+                         .other_commands = table.texts("other_commands"),
+                         .model_flags = table.texts("model_flags"),
+                         .takes_model = table.flag("takes_model"),
+                         .secrets = table.texts("secrets")};
+  const Table groups(runtime["inert"]);
+  for (const auto& [reason, names] : runtime.entries("inert")) {
+    for (const std::string& name : groups.texts(reason)) rules.inert.push_back(bare_name(name));
+  }
+  return rules;
 }
 
 // Reads what families and runtimes have in common.
@@ -266,9 +290,10 @@ Contract read_family(const std::string& name, const Value& value) {
 
 Contract read_runtime(const Value& value, const std::string& release) {
   const Table table(value);
-  Contract runtime = read_common(
-      table, {"format", "name", "verified", "log_signs", "releases", "versions", "quantities",
-              "tensors", "operands", "entry_points", "operations", "flags"});
+  Contract runtime =
+      read_common(table, {"format", "name", "verified", "log_signs", "releases", "versions",
+                          "quantities", "tensors", "operands", "entry_points", "operations",
+                          "flags", "command_line", "inert"});
   runtime.name = table.text("name");
   runtime.release = release;
   for (const auto& [name, quantity] : table.members("quantities")) {
@@ -285,6 +310,7 @@ Contract read_runtime(const Value& value, const std::string& release) {
   for (const auto& [name, flag] : table.entries("flags")) {
     runtime.flags.push_back(read_flag(name, Table(flag)));
   }
+  runtime.command_line = read_command_line(table);
   for (const FileKind& file : runtime.files) {
     if (!file.flag.empty() && std::ranges::count(runtime.flags, file.flag, &Flag::name) == 0) {
       refuse_at(table["files"][file.name]["flag"],

@@ -85,12 +85,22 @@ Library::Library(const std::string& path, std::string text) {
 void Library::add_users(const std::string& path, std::string text) {
   Source source{
       .path = path, .text = users_texts_.emplace_back(std::move(text)), .built_in = false};
-  source.runtime_name = Table(source.parsed()).text("name");
+  const Table table(source.parsed());
+  if (table.has("flags_of")) {
+    flag_sources_[table.text("flags_of")].table = std::make_unique<FlagTable>(source.parsed());
+    return;
+  }
+  source.runtime_name = table.text("name");
   sources_.push_back(std::move(source));
 }
 
 void Library::finish() {
   for (const EmbeddedFile& file : built_in_contracts()) {
+    if (file.path.starts_with("contracts/flags/")) {
+      flag_sources_.try_emplace(fs::path(file.path).stem(),
+                                FlagSource{std::string(file.path), file.text});
+      continue;
+    }
     const bool is_runtime = file.path.starts_with("contracts/runtimes/");
     sources_.push_back({.path = std::string(file.path),
                         .text = file.text,
@@ -109,7 +119,11 @@ void Library::finish() {
       continue;
     }
     const Runtime& own = *runtime(source.runtime_name);
-    own.contract(own.newest_release());
+    const std::string& flags = own.contract(own.newest_release()).command_line.table;
+    if (!flags.empty() && !flag_sources_.contains(flags)) {
+      refuse_at(own.table()["command_line"]["table"],
+                fmt::format("there is no table of flags `{}`", flags));
+    }
     for (const std::string& release : own.releases()) own.contract(release);
   }
 }
@@ -208,6 +222,15 @@ std::vector<std::string> Library::family_names(const std::string& dialect) {
 }
 
 const Runtime* Library::runtime(const std::string& name) { return find_runtime(name, 0, 0); }
+
+const FlagTable* Library::flag_table(const std::string& name) {
+  const auto found = flag_sources_.find(name);
+  if (found == flag_sources_.end()) return nullptr;
+  FlagSource& source = found->second;
+  if (!source.table)
+    source.table = std::make_unique<FlagTable>(parse_toml(source.text, source.path));
+  return source.table.get();
+}
 
 const Runtime* Library::find_runtime(const std::string& name, std::size_t first_source, int depth) {
   for (std::size_t index = first_source; index < sources_.size(); ++index) {

@@ -9,6 +9,7 @@
 
 #include "contracts/contract.h"
 #include "contracts/dialect.h"
+#include "contracts/flag_table.h"
 #include "contracts/runtime.h"
 #include "core/evidence.h"
 
@@ -28,12 +29,13 @@ class Library {
   // Null if there is none.
   const Contract* family(const std::string& dialect, const std::string& name);
   const Runtime* runtime(const std::string& name);
+  const FlagTable* flag_table(const std::string& name);
 
   std::vector<std::string> family_names(const std::string& dialect);
   std::vector<std::string> runtime_names();
   // Leaves out, unparsed, those that cannot recognise the document.
   std::vector<const Runtime*> runtimes_that_may_read(const Document& document);
-  // Parses every one.
+  // Parses every file of families or of a runtime.
   std::vector<Value> files();
   // The file that defines a family. Empty if there is none.
   std::string_view family_source_text(const std::string& dialect, const std::string& name);
@@ -48,6 +50,11 @@ class Library {
     std::unique_ptr<Runtime> runtime;
 
     const Value& parsed();
+  };
+  struct FlagSource {
+    std::string path;
+    std::string_view text;
+    std::unique_ptr<FlagTable> table;
   };
   struct FamilyPlace {
     std::size_t source = 0;
@@ -65,6 +72,7 @@ class Library {
 
   std::deque<std::string> users_texts_;
   std::vector<Source> sources_;  // the user's come first
+  ByName<FlagSource> flag_sources_;
   std::vector<Dialect> dialects_;
   ByName<Contract> families_;
 };

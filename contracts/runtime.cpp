@@ -6,25 +6,13 @@
 
 #include "contracts/contract_reader.h"
 #include "contracts/limits.h"
+#include "contracts/release_numbers.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "readers/table.h"
 
 namespace kvcontract {
 namespace {
-
-// "0.2.7.post2" is {0, 2, 7, 2}. Trailing zeros go, so that "3" is "3.0".
-std::vector<std::int64_t> release_numbers(std::string_view release) {
-  constexpr std::string_view digits = "0123456789";
-  std::vector<std::int64_t> numbers;
-  for (std::size_t at = 0; (at = release.find_first_of(digits, at)) != std::string_view::npos;) {
-    const std::size_t end = release.find_first_not_of(digits, at);
-    numbers.push_back(parse_integer(release.substr(at, end - at)).value_or(0));
-    at = end;
-  }
-  while (numbers.size() > 1 && numbers.back() == 0) numbers.pop_back();
-  return numbers;
-}
 
 Value without(const Value& table, std::initializer_list<const char*> keys) {
   Value::Map members = table.map();

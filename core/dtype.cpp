@@ -15,7 +15,8 @@ constexpr Dtype dtypes[] = {
     {"i8", 1, 1, 24},    {"i16", 1, 2, 25},    {"i32", 1, 4, 26}, {"i64", 1, 8, 27},
     {"u8", 1, 1},        {"u16", 1, 2},        {"u32", 1, 4},     {"u64", 1, 8},
     {"f8e4m3fn", 1, 1, 43}, {"f8e4m3fnuz", 1, 1}, {"f8e5m2", 1, 1},  {"f8e5m2fnuz", 1, 1},
-    {"f8e8m0", 1, 1},    {"bool", 1, 1},
+    {"f8e8m0", 1, 1},    {"bool", 1, 1},      {"c64", 1, 8},
+    {"f4", 2, 1},        {"f6_e2m3", 4, 3},    {"f6_e3m2", 4, 3},
 
     {"q4_0", 32, 18, 2},      {"q4_1", 32, 20, 3},      {"q5_0", 32, 22, 6},
     {"q5_1", 32, 24, 7},      {"q8_0", 32, 34, 8},      {"q8_1", 32, 36, 9},
@@ -43,7 +44,7 @@ constexpr std::pair<std::string_view, std::string_view> dtype_spellings[] = {
     {"fp8", "f8e4m3fn"},
     {"float8_e4m3fnuz", "f8e4m3fnuz"}, {"f8_e4m3fnuz", "f8e4m3fnuz"},
     {"float8_e5m2", "f8e5m2"},         {"fp8_e5m2", "f8e5m2"},    {"f8_e5m2", "f8e5m2"},
-    {"float8_e5m2fnuz", "f8e5m2fnuz"}, {"f8_e8m0", "f8e8m0"},
+    {"float8_e5m2fnuz", "f8e5m2fnuz"}, {"f8_e5m2fnuz", "f8e5m2fnuz"}, {"f8_e8m0", "f8e8m0"},
 };
 // clang-format on
 

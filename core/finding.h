@@ -10,7 +10,9 @@
 
 namespace kvcontract {
 
-enum class Severity { error, warning, note };
+// A rule of the second severity says that we cannot tell. Its finding reaches a report as
+// Unchecked.
+enum class Severity { error, unchecked, warning, note };
 enum class Confidence { certain, likely, possible };
 
 // Takes one of three forms: `used` with `instead_of`, `factor`, or `constraint`.

@@ -21,7 +21,8 @@ struct TextSpan {
 inline constexpr std::string_view hub_scheme = "hf://";
 inline bool is_hub_path(std::string_view path) { return path.starts_with(hub_scheme); }
 
-// Where a value came from. One of `file`, `flag` and `rule` is set.
+// Where a value came from. One of `file`, `flag` and `rule` is set, or for a flag in a file both
+// of those.
 struct Origin {
   std::string file;
   std::string flag;  // "--set block_size=16"

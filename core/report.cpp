@@ -10,7 +10,7 @@ std::string_view to_string(Verdict verdict) {
 }
 
 std::string_view to_string(Severity severity) {
-  return std::array{"error", "warning", "note"}[static_cast<std::size_t>(severity)];
+  return std::array{"error", "unchecked", "warning", "note"}[static_cast<std::size_t>(severity)];
 }
 
 std::string_view to_string(Confidence confidence) {
@@ -27,6 +27,11 @@ Unchecked blocked_by(const InputError& error) {
           .subject = origin.file.empty() ? origin.place() : origin.file,
           .reason = error.what(),
           .origin = origin};
+}
+
+Unchecked unmodelled(const std::string& subject, const std::string& reason,
+                     const std::optional<Origin>& origin) {
+  return {Unchecked::Kind::blocking, subject, reason, origin, true};
 }
 
 void sort_by_severity(std::vector<Finding>& findings) {

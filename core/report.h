@@ -33,6 +33,8 @@ struct Unchecked {
   std::string subject;
   std::string reason;
   std::optional<Origin> origin;
+  bool is_unmodelled = false;    // it was read but not understood, so a waiver can name its subject
+  bool is_other_format = false;  // it is a model's weights or graph, in a form that is not compared
 };
 
 // The rule ids of what is blocking and what is open, where a format needs one.
@@ -46,6 +48,8 @@ std::string_view to_string(Confidence confidence);
 std::string_view to_string(Unchecked::Kind kind);
 
 Unchecked blocked_by(const InputError& error);
+Unchecked unmodelled(const std::string& subject, const std::string& reason,
+                     const std::optional<Origin>& origin = {});
 
 // Errors first. Findings of one severity keep their order.
 void sort_by_severity(std::vector<Finding>& findings);
@@ -94,6 +98,7 @@ struct Report {
 
   Purpose purpose = Purpose::gate;
   std::string name;  // tells several deployments apart
+  Origin listed_at;  // its table in kvcontract.toml, if it has one
   std::string runtime_name;
   std::string runtime_version;
   std::optional<Model> model;

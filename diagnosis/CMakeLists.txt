@@ -1,5 +1,3 @@
-find_library(RE2_LIBRARY re2 REQUIRED)
-
 file(GLOB data CONFIGURE_DEPENDS *.toml)
 kvcontract_embed(built_in_diagnosis.cpp built_in_diagnosis ${data})
 

@@ -88,7 +88,7 @@ Request request_of(std::string_view text) {
     } else if (word.starts_with("--shape=")) {
       request.shapes.push_back(value);
     } else if (!word.empty()) {
-      request.runtime_flags.emplace_back(word);
+      request.runtime_flags.push_back({std::string(word)});
     }
   }
   return request;

@@ -57,6 +57,7 @@ void refuse_parts_of_one(const Matches& matches) {
 std::vector<Job> jobs_of(const ProjectEntry& entry, const fs::path& folder) {
   std::vector<Job> jobs;
   Request shared = entry.options;
+  shared.folder = folder;
   Matches matches;
   const auto unless_refused = [&](const std::string& name, const auto& step) {
     try {
@@ -143,7 +144,7 @@ void block_parts_without_their_model(std::vector<Job>& jobs) {
 // What a command line would blame on a flag is in the project file.
 void point_into_file(const ProjectEntry& entry, Report& report) {
   const auto move = [&](Origin& origin) {
-    if (origin.flag.empty()) return;
+    if (origin.flag.empty() || !origin.file.empty()) return;
     const auto place = entry.places.find(origin.flag);
     origin = place != entry.places.end() ? place->second : entry.origin;
   };
@@ -182,6 +183,7 @@ std::vector<Report> check(const Project& project) {
     for (Job& job : jobs_by_entry[index]) {
       for (Report& report : job.reports) {
         report.name = name_of(entry, job, report);
+        report.listed_at = entry.origin;
         point_into_file(entry, report);
         reports.push_back(std::move(report));
       }

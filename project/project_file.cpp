@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "core/utf8.h"
 #include "readers/table.h"
 #include "readers/toml.h"
 
@@ -15,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::string project_file_name = "kvcontract.toml";
+constexpr std::int64_t most_lines_between_words = 8;
 
 std::string option_word(const Value& value) {
   if (value.is(Value::Type::list) || value.is(Value::Type::map)) {
@@ -34,14 +36,43 @@ Value::List filled_texts(const Table& table, std::string_view key) {
   return texts;
 }
 
-Value::List flag_words(const Value& flags) {
-  if (!flags.is_known()) return {};
-  if (!flags.is(Value::Type::text)) return require_type(flags, Value::Type::list).list();
-  if (flags.text().find_first_of("\"'\\\t\n") != std::string::npos) {
-    refuse_at(flags, "flags with quotes, or on several lines, must be a list of words");
+// Points each word of a string at where the file spells it, unless an escape hides that.
+void place_words(std::vector<Word>& words, const TextSpan& string,
+                 const std::vector<std::string_view>& lines) {
+  TextSpan rest = string;
+  for (Word& word : words) {
+    TextSpan found = rest;
+    found.byte_count = word.text.size();
+    // Past a comment or a blank line, a word may be some lines on.
+    const std::int64_t last_line =
+        std::min(std::ssize(lines), rest.line + most_lines_between_words);
+    for (; found.line <= last_line; ++found.line, found.first_byte = 0) {
+      std::string_view line = lines[found.line - 1];
+      if (word.kind != Word::Kind::comment) line = line.substr(0, line.find(" #"));
+      found.first_byte = line.find(word.text, found.first_byte);
+      if (found.first_byte != std::string_view::npos && !line.starts_with('#')) break;
+    }
+    word.place.span = rest;
+    word.place.span->byte_count = 0;
+    if (found.line > last_line) continue;
+    if (found.line != rest.line)
+      found.line_text = std::make_shared<const std::string>(lines[found.line - 1]);
+    word.place.span = rest = found;
+    rest.first_byte += found.byte_count;
   }
-  Value::List words;
-  for (const std::string& word : words_in(flags.text())) words.push_back(Value(word).from(flags));
+}
+
+std::vector<Word> flag_words(const Value& flags, const std::vector<std::string_view>& lines) {
+  std::vector<Word> words;
+  if (flags.is(Value::Type::text)) {
+    Origin start = *flags.origin();
+    start.span->byte_count = 1;
+    words = shell_words(flags.text(), start);
+    place_words(words, *start.span, lines);
+  } else if (flags.is_known()) {
+    for (const Value& item : require_type(flags, Value::Type::list).list())
+      words.push_back({.text = option_word(item), .place = *item.origin()});
+  }
   return words;
 }
 
@@ -56,17 +87,10 @@ void read_options(const Table& table, ProjectEntry& entry) {
   read_assignments("shapes", "--shape ", entry.options.shapes);
   for (const Value& runtime : entry.runtimes)
     entry.places["--runtime " + runtime.text()] = *runtime.origin();
-
-  std::vector<std::string>& words = entry.options.runtime_flags;
-  for (const Value& value : flag_words(table["flags"])) {
-    const std::string word = option_word(value);
-    entry.places[word] = *value.origin();
-    if (!words.empty()) entry.places[words.back() + ' ' + word] = *value.origin();
-    words.push_back(word);
-  }
 }
 
-ProjectEntry read_entry(const std::string& name, const Value& value, const Table& file) {
+ProjectEntry read_entry(const std::string& name, const Value& value, const Table& file,
+                        const std::vector<std::string_view>& lines) {
   const Table table(value);
   for (const auto& [key, member] : value.map()) {
     if (!member["paths"].is_known()) continue;
@@ -82,7 +106,8 @@ ProjectEntry read_entry(const std::string& name, const Value& value, const Table
                      .origin = *value.origin(),
                      .paths = filled_texts(table, "paths"),
                      .runtimes = filled_texts(table, "runtime"),
-                     .options = {.headers_only = own_or_shared("headers_only"),
+                     .options = {.runtime_flags = flag_words(table["flags"], lines),
+                                 .headers_only = own_or_shared("headers_only"),
                                  .strict = own_or_shared("strict")}};
   if (!table.has("set")) table.required("paths");
   read_options(table, entry);
@@ -128,8 +153,9 @@ Project parse_project(std::string_view text, const std::string& path) {
   Project project{.folder = fs::path(path).parent_path()};
   for (const Value& folder : filled_texts(file, "contracts"))
     project.contract_folders.push_back(fs::path(project.folder) / folder.text());
+  const std::vector<std::string_view> lines = split(without_byte_order_mark(text), '\n');
   for (const auto& [name, table] : file.members("deployments"))
-    project.entries.push_back(read_entry(name, table, file));
+    project.entries.push_back(read_entry(name, table, file, lines));
   return project;
 }
 

@@ -4,10 +4,17 @@
 
 #include <algorithm>
 
+#include "contracts/command_line_rules.h"
 #include "core/text.h"
 
 namespace kvcontract {
 namespace {
+
+// A flag may be named without its dashes, and a file, with all in it, by the end of its path.
+bool names(const std::string& waiver, const std::string& subject) {
+  return bare_name(waiver) == bare_name(subject) || subject.ends_with('/' + waiver) ||
+         subject.ends_with(" in " + waiver);
+}
 
 // Returns whether the report needed it.
 bool waive(const std::string& rule, const std::string& reason, Report& report) {
@@ -19,7 +26,8 @@ bool waive(const std::string& rule, const std::string& reason, Report& report) {
     needed = true;
   }
   for (Unchecked& item : report.unchecked) {
-    if (item.kind != Unchecked::Kind::open || item.subject != rule) continue;
+    const bool is_waivable = item.kind == Unchecked::Kind::open || item.is_unmodelled;
+    if (!is_waivable || !names(rule, item.subject)) continue;
     item.kind = Unchecked::Kind::skipped;
     item.reason = "not checked, and waived: " + reason;
     needed = true;
@@ -43,15 +51,16 @@ Finding unused_waiver(const std::string& rule, const Value& reason, std::span<Re
 }  // namespace
 
 void apply_waivers(const Value::Map& waivers, std::span<Report> reports) {
-  const bool all_checked = std::all_of(reports.begin(), reports.end(), [](const Report& report) {
-    return report.count(Unchecked::Kind::blocking) == 0;
-  });
   std::vector<Finding> unused;
   for (const auto& [rule, reason] : waivers) {
     bool needed = false;
     for (Report& report : reports) needed = waive(rule, reason.text(), report) || needed;
-    if (!needed && all_checked) unused.push_back(unused_waiver(rule, reason, reports));
+    if (!needed) unused.push_back(unused_waiver(rule, reason, reports));
   }
+  const auto is_blocked = [](const Report& each) {
+    return each.count(Unchecked::Kind::blocking) > 0;
+  };
+  if (std::ranges::any_of(reports, is_blocked)) unused.clear();
   reports[0].findings.insert(reports[0].findings.end(), unused.begin(), unused.end());
   for (Report& report : reports) sort_by_severity(report.findings);
 }

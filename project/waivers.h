@@ -8,7 +8,8 @@
 namespace kvcontract {
 
 // Makes a note of each finding whose rule has a reason in `waivers`. A waiver that none of the
-// reports needs is a warning in the first. What kept a report from being checked cannot be waived.
+// reports needs is a warning in the first. What is unmodelled can be waived too, but not what
+// could not be read.
 void apply_waivers(const Value::Map& waivers, std::span<Report> reports);
 
 }  // namespace kvcontract

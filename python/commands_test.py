@@ -47,6 +47,7 @@ def test_checking_nothing_raises(here, paths):
     [
         {"settings": {"tensor_parallel": 5}},
         {"runtime_flags": "-tp 5"},
+        {"runtime_flags": "--port 80  # web\n-tp 5"},
         {"runtime_flags": ["--tensor-parallel-size", 5]},
     ],
 )
@@ -56,14 +57,20 @@ def test_a_deployment_is_stated_in_any_form(options):
     )
 
 
+@pytest.mark.parametrize("flags", [{"tensor_parallel_size": 5}, {"-tp", "5"}, b"-tp 5"])
+def test_flags_that_would_lose_words_are_refused(flags):
+    with pytest.raises(TypeError, match="a list of words"):
+        kvcontract.check("model", runtime="vllm", runtime_flags=flags)
+
+
 def test_a_shape_is_sizes_or_text():
     assert kvcontract.check("model", shapes={"key_cache": (64, 16, 6, 128)})
     assert kvcontract.check("model", shapes={"key_cache": "64x16x24x128"}).verdict == "fail"
 
 
 def test_strict_fails_on_what_is_left_unchecked():
-    assert kvcontract.check("model", settings={"block_size": 16})
-    assert not kvcontract.check("model", settings={"block_size": 16}, strict=True)
+    assert kvcontract.check("model", runtime="flash-attention@2")
+    assert not kvcontract.check("model", runtime="flash-attention@2", strict=True)
 
 
 def test_a_path_is_never_taken_for_an_option(here):

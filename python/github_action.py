@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import shlex
 import subprocess
 import sys
@@ -53,13 +54,20 @@ def install() -> int:
     return 0
 
 
+def argument_words(arguments: str) -> list[str]:
+    """What follows `--` stays one string, which the program splits as a shell would."""
+    own, *flags = re.split(r"(?<!\S)--(?!\S)", arguments, maxsplit=1)
+    words = shlex.split(re.sub(r"\\\r?\n|^[ \t]*#.*", " ", own, flags=re.MULTILINE))
+    return [*words, "--", flags[0] + " "] if flags else words
+
+
 def check() -> int:
     lines = [line.strip() for line in os.environ["INPUT_PATHS"].splitlines()]
     words = ["./" + line if line.startswith("-") else line for line in lines if line]
     if runtime := os.environ["INPUT_RUNTIME"].strip():
         words += ["--runtime", runtime]
     try:
-        words += shlex.split(os.environ["INPUT_ARGS"])
+        words += argument_words(os.environ["INPUT_ARGS"])
     except ValueError as error:
         print(f"::error title=kvcontract::`args` cannot be split into words: {error}")
         append("GITHUB_OUTPUT", "verdict=unchecked")

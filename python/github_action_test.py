@@ -54,6 +54,10 @@ def test_a_fault_gives_an_annotation_a_summary_and_sarif(step, tmp_path):
     [
         ("-- -tp 2", 0, "pass"),
         ("-- -tp '5'", 1, "fail"),
+        ("-- --port 80 \\\n-tp 5", 1, "fail"),
+        ("# shards\n--strict \\\n-- --port 80 # it's the web's\n  -tp 5", 1, "fail"),
+        ("-- --port 80 # folded -tp 5", 2, "unchecked"),
+        ('-- "vllm serve m -tp 5"', 1, "fail"),
         ("--no-such-option", 2, "unchecked"),
         ("'unclosed", 2, "unchecked"),
     ],

@@ -139,6 +139,7 @@ def test_other_formats_name_it_too(hub, here):
     kvcontract.check("hf://org/model", runtime="vllm", runtime_flags="-tp 5", output=files)
     for file in files:
         assert "hf://org/model/config.json" in unquote(file.read_text())
+    assert '"uri": "hf' not in files[0].read_text()  # GitHub refuses the whole log for one
 
 
 def test_one_gguf_of_many_is_fetched_in_a_few_steps(hub):

@@ -9,10 +9,10 @@ kvcontract_layer(readers
   SOURCES built_in_hub_reader.cpp hub.cpp
           cursor.cpp dotted_keys.cpp formats.cpp gguf.cpp input.cpp irpa.cpp json.cpp lines.cpp
           mlir.cpp mlir_syntax.cpp onnx.cpp part_name.cpp parts.cpp paths.cpp safetensors.cpp
-          table.cpp toml.cpp utf16.cpp words.cpp yaml.cpp
+          shell_words.cpp table.cpp toml.cpp utf16.cpp words.cpp yaml.cpp
   USES core
   LIBRARIES ${YAML_CPP_LIBRARY}
   TESTS formats_test.cpp gguf_test.cpp irpa_test.cpp json_test.cpp mlir_test.cpp onnx_test.cpp
-        paths_test.cpp safetensors_test.cpp yaml_test.cpp
+        paths_test.cpp safetensors_test.cpp shell_words_test.cpp yaml_test.cpp
   TEST_LIBRARIES kvcontract_testing GTest::gmock)
 target_include_directories(kvcontract_readers SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

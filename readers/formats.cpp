@@ -47,27 +47,34 @@ void refuse_opaque_model(const Input& input, std::string_view head, std::string_
     throw ForeignFile(input.name(),
                       "a compiled module does not show its shapes; give the .mlir that it was "
                       "compiled from",
-                      true);
+                      ForeignFile::Holds::model);
   }
   if (head.starts_with("ML\xEFR")) {
     throw ForeignFile(input.name(), "MLIR bytecode is not read; print it as text with iree-opt",
-                      true);
+                      ForeignFile::Holds::model);
   }
   if ((is_zip || head.starts_with('\x80')) &&
       is_one_of(extension, {".bin", ".pt", ".pth", ".ckpt"})) {
     // Trainers leave their arguments and optimiser state in the same format.
     const std::string name = std::filesystem::path(input.name()).filename();
+    const bool is_model =
+        name.find("model") != std::string::npos || name.starts_with("consolidated");
     throw ForeignFile(input.name(),
                       "a pickle is never loaded, so weights in it are not compared; save them as "
                       "safetensors",
-                      name.find("model") != std::string::npos || name.starts_with("consolidated"));
+                      is_model ? ForeignFile::Holds::model : ForeignFile::Holds::nothing);
+  }
+  if (is_one_of(extension, {".h5", ".msgpack", ".npz", ".pt2", ".tflite"})) {
+    throw ForeignFile(input.name(), fmt::format("weights in a {} file are not compared", extension),
+                      ForeignFile::Holds::model);
   }
 }
 
 // All of such a file would be one line, and so perhaps one comment.
 void refuse_bare_returns(const Input& input, std::string_view text) {
   if (text.find('\n') != std::string_view::npos || text.find('\r') >= text.size() - 1) return;
-  throw ForeignFile(input.name(), "its lines end in CR alone; save it with LF or CRLF", true);
+  throw ForeignFile(input.name(), "its lines end in CR alone; save it with LF or CRLF",
+                    ForeignFile::Holds::anything);
 }
 
 // What a failed download leaves in place of the file.
@@ -113,13 +120,14 @@ Document read_document(const Input& input) {
       return looks_like_onnx(head) ? read_onnx(input) : read_json(input);
     } catch (const InputError& error) {  // JSON Lines, say, or another protobuf message
       throw ForeignFile(input.name(), fmt::format("{} ({})", error.what(), error.origin().place()),
-                        false);
+                        ForeignFile::Holds::nothing);
     }
   }
   if (!expected) {
     throw ForeignFile(
         input.name(),
-        cause.empty() ? "not GGUF, safetensors, IRPA, MLIR, ONNX, JSON or YAML" : cause, false);
+        cause.empty() ? "not GGUF, safetensors, IRPA, MLIR, ONNX, JSON or YAML" : cause,
+        ForeignFile::Holds::nothing);
   }
   if (cause.empty()) {
     cause = fmt::format("this is not a {} file: it starts with \"{}\"", extension,

@@ -11,14 +11,19 @@ namespace kvcontract {
 // A file that is sound, as far as we can tell, but in no format that we read.
 class ForeignFile : public InputError {
  public:
-  // `holds_model`: it is part of a deployment all the same, as a pickle or a compiled module is.
-  ForeignFile(const std::string& path, const std::string& cause, bool holds_model)
-      : InputError({.file = path}, cause), holds_model_(holds_model) {}
+  enum class Holds {
+    nothing,   // of a deployment
+    model,     // as a pickle or a compiled module does
+    anything,  // it cannot be told, as of a template
+  };
 
-  bool holds_model() const { return holds_model_; }
+  ForeignFile(const std::string& path, const std::string& cause, Holds holds)
+      : InputError({.file = path}, cause), holds_(holds) {}
+
+  Holds holds() const { return holds_; }
 
  private:
-  bool holds_model_;
+  Holds holds_;
 };
 
 // Whether the name ends as those of the formats that we read do.

@@ -10,7 +10,7 @@ std::string kind_of_refusal(const std::string& name, const std::string& bytes) {
   try {
     return read_bytes(name, bytes).format;
   } catch (const ForeignFile& foreign) {
-    return foreign.holds_model() ? "foreign model" : "foreign";
+    return foreign.holds() != ForeignFile::Holds::nothing ? "foreign model" : "foreign";
   } catch (const InputError&) {
     return "damaged";
   }

@@ -146,7 +146,8 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   [[noreturn]] void refuse_past(std::string_view things, std::uint64_t limit) {
     const std::string cause = fmt::format("{} pass the limit of {}", things, limit);
     if (options_.byte_offset) throw InputError(token_origin(), cause);
-    throw ForeignFile(token_origin().file, cause, false);  // a log or a data set
+    throw ForeignFile(token_origin().file, cause,
+                      ForeignFile::Holds::nothing);  // a log or a data set
   }
 
   bool scalar(const Value& value) {
@@ -282,7 +283,7 @@ Document read_json(const Input& input) {
     throw ForeignFile(
         input.name(),
         fmt::format("has {} bytes; the limit for JSON is {}", input.size(), limits::json_bytes),
-        false);
+        ForeignFile::Holds::nothing);
   }
   std::string text = input.read_up_to(0, input.size());
   text.erase(0, text.size() - without_byte_order_mark(text).size());

@@ -43,8 +43,9 @@ class PathReader {
     } catch (const ForeignFile& foreign) {
       evidence.unread.push_back(blocked_by(foreign));
       if (named) return;
-      evidence.unread.back().kind =
-          foreign.holds_model() ? Unchecked::Kind::open : Unchecked::Kind::skipped;
+      Unchecked& item = evidence.unread.back();
+      if (foreign.holds() == ForeignFile::Holds::nothing) item.kind = Unchecked::Kind::skipped;
+      item.is_unmodelled = item.is_other_format = foreign.holds() == ForeignFile::Holds::model;
     } catch (const InputError& error) {
       evidence.unread.push_back(blocked_by(error));
     }

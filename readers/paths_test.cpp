@@ -63,7 +63,7 @@ TEST_F(Paths, ListsWhatItSkipsInAFolder) {
   folder.write("m.vmfb", "PK");
   folder.write("z.json", ModelFile{"[", limits::json_bytes});
   EXPECT_EQ(read(),
-            "c.json(); skipped ._c.json; skipped README.md; skipped deeper; open m.vmfb; "
+            "c.json(); skipped ._c.json; skipped README.md; skipped deeper; blocking m.vmfb; "
             "skipped z.json");
 }
 

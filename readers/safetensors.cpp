@@ -32,7 +32,10 @@ std::uint64_t checked_data_end(const Value& entry, const Weight& weight) {
   const std::int64_t end = offsets.list()[1].integer();
   const std::int64_t stored_bytes = end - offsets.list()[0].integer();
   const Dtype* dtype = find_dtype(weight.dtype);
-  if (dtype != nullptr && dtype->bytes_for(*element_count(weight.shape)) != stored_bytes) {
+  const std::int64_t values = *element_count(weight.shape);
+  // Values of 4 or 6 bits must fill whole bytes.
+  if (dtype != nullptr &&
+      (values % dtype->block_values != 0 || dtype->bytes_for(values) != stored_bytes)) {
     throw InputError(weight.origin,
                      fmt::format("`{}` is {} of {}, which is not the {} bytes that it is given",
                                  weight.name, to_string(weight.shape), weight.dtype, stored_bytes));

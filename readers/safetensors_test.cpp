@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "readers/limits.h"
 #include "readers/test_support.h"
 #include "testing/temporary_folder.h"
@@ -39,6 +41,19 @@ TEST(Safetensors, RefusesImpossibleEntries) {
   EXPECT_THAT(entry_refusal(R"({"dtype":"F4","shape":[2],"data_offsets":[1,0]})"),
               HasSubstr("no valid `data_offsets`"));
   EXPECT_EQ(entry_refusal(R"({"dtype":"F4","shape":[2],"data_offsets":[0,1]})"), "accepted");
+}
+
+TEST(Safetensors, SizesValuesOfAnyWidth) {
+  const auto is_taken = [](const std::string& dtype, int values, int bytes) {
+    return entry_refusal(fmt::format(R"({{"dtype":"{}","shape":[{}],"data_offsets":[0,{}]}})",
+                                     dtype, values, bytes)) == "accepted";
+  };
+  for (const auto& [dtype, bytes] :
+       {std::pair{"F4", 4}, {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"C64", 64}}) {
+    EXPECT_TRUE(is_taken(dtype, 8, bytes)) << dtype;
+    EXPECT_FALSE(is_taken(dtype, 8, bytes + 1)) << dtype;
+  }
+  EXPECT_FALSE(is_taken("F4", 3, 2));
 }
 
 TEST(Safetensors, RefusesWhatIsGivenTwice) {

@@ -116,22 +116,24 @@ Document read_yaml(const Input& input) {
   if (input.size() > most_yaml_bytes) {
     throw ForeignFile(input.name(),
                       fmt::format("YAML of more than {} bytes is not read", most_yaml_bytes),
-                      false);
+                      ForeignFile::Holds::nothing);
   }
   const std::string text(without_byte_order_mark(input.read_up_to(0, input.size())));
   YamlConverter converter(text, input.name());
   try {
     const Value keys = converter.convert(YAML::Load(text), "", 0);
     if (has_second_document(text))
-      throw ForeignFile(input.name(), "it holds several YAML documents", true);
+      throw ForeignFile(input.name(), "it holds several YAML documents",
+                        ForeignFile::Holds::anything);
     if (keys.is(Value::Type::map)) return {.path = input.name(), .format = "yaml", .keys = keys};
   } catch (const YAML::Exception& error) {
     throw ForeignFile(input.name(),
                       fmt::format("not valid YAML: {} ({})", error.msg,
                                   converter.origin(error.mark, 1, "").place()),
-                      true);
+                      ForeignFile::Holds::anything);
   }
-  throw ForeignFile(input.name(), "this YAML is not a map of settings", false);
+  throw ForeignFile(input.name(), "this YAML is not a map of settings",
+                    ForeignFile::Holds::nothing);
 }
 
 }  // namespace kvcontract

@@ -8,16 +8,19 @@ namespace kvcontract {
 namespace {
 
 std::optional<Origin> file_of(const Value& value) {
-  if (value.origin() == nullptr || value.origin()->file.empty()) return std::nullopt;
+  if (value.origin() == nullptr || !is_local(*value.origin())) return std::nullopt;
   return Origin{.file = value.origin()->file};
 }
 
 }  // namespace
 
+bool is_local(const Origin& origin) { return !origin.file.empty() && !is_hub_path(origin.file); }
+
 std::optional<Origin> anchor_of(const Entry& entry, const Report& report) {
   for (const Label& label : entry.finding.labels) {
-    if (!label.origin.file.empty()) return label.origin;
+    if (is_local(label.origin)) return label.origin;
   }
+  if (!report.listed_at.file.empty()) return report.listed_at;
   if (report.fuzz && entry.finding.failing_case.is_known()) {
     const std::string& kernel = report.fuzz->kernel;  // a user's is FILE:SYMBOL
     if (const std::size_t colon = kernel.rfind(':'); colon != std::string::npos)
@@ -34,7 +37,6 @@ std::optional<Origin> anchor_of(const Entry& entry, const Report& report) {
 }
 
 std::filesystem::path source_path(const std::string& file, const RenderOptions& options) {
-  if (is_hub_path(file)) return file;
   const auto absolute = (std::filesystem::path(options.working_folder) / file).lexically_normal();
   const auto relative = absolute.lexically_relative(options.source_root);
   return relative.empty() || *relative.begin() == ".." ? absolute : relative;

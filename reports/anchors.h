@@ -10,11 +10,14 @@
 
 namespace kvcontract {
 
-// The entry's first place that is a file. With none, as for a flag's fault, a whole file of the
+// A file on this machine. A CI system can show no other, and GitHub refuses `hf://` in SARIF.
+bool is_local(const Origin& origin);
+
+// The entry's first local place. With none, as for a flag's fault, a whole file of the
 // deployment; empty if that has none either.
 std::optional<Origin> anchor_of(const Entry& entry, const Report& report);
 
-// Relative to the source root if it lies there, and otherwise absolute. A path on the Hub is kept.
+// Relative to the source root if it lies there, and otherwise absolute.
 std::filesystem::path source_path(const std::string& file, const RenderOptions& options);
 
 // One past the span's last column.

@@ -4,19 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "core/text.h"
-#include "core/utf8.h"
 #include "reports/groups.h"
 #include "reports/terminal.h"
 
 namespace kvcontract {
 namespace {
-
-// A module's lines run to thousands of bytes, and so does minified JSON.
-constexpr std::size_t whole_line_bytes = 110;
-constexpr std::size_t context_bytes = 36;
-constexpr std::size_t most_marked_bytes = 60;
 
 std::string padded_left(const std::string& text, std::size_t width) {
   return std::string(width - std::min(width, width_of(text)), ' ') + text;
@@ -45,7 +40,8 @@ std::string case_text(const Value& failing_case) {
 }
 
 Entry entry_for(const Finding& finding, bool strict) {
-  constexpr Entry::Kind kinds[] = {Entry::Kind::error, Entry::Kind::warning, Entry::Kind::note};
+  constexpr Entry::Kind kinds[] = {Entry::Kind::error, Entry::Kind::obstacle, Entry::Kind::warning,
+                                   Entry::Kind::note};
   Entry entry{kinds[static_cast<int>(finding.severity)], finding};
   if (entry.kind == Entry::Kind::note && !finding.waiver.empty()) entry.kind = Entry::Kind::waived;
   if (entry.kind == Entry::Kind::warning && strict) {
@@ -58,6 +54,12 @@ Entry entry_for(const Finding& finding, bool strict) {
 Entry obstacle_entry(const std::string& reason, const std::vector<Label>& labels) {
   return {Entry::Kind::obstacle,
           {.rule = std::string(obstacle_rule), .message = reason, .labels = labels}};
+}
+
+std::string toml_key(const std::string& name) {
+  const bool is_bare = std::ranges::all_of(
+      name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; });
+  return is_bare && !name.starts_with('-') ? name : '"' + with_escapes(name, "\"\\") + '"';
 }
 
 Entry open_entry(const std::string& line, bool strict) {
@@ -87,6 +89,11 @@ std::vector<Entry> entries_of(const Report& report) {
     if (item.kind != Unchecked::Kind::blocking) continue;
     entries.push_back(
         obstacle_entry(item.reason, {{item.origin.value_or(Origin{.rule = item.subject}), ""}}));
+    if (item.is_unmodelled) {
+      entries.back().finding.fix =
+          fmt::format("to accept this unchecked, give kvcontract.toml waive.{} = \"the reason\"",
+                      toml_key(item.subject));
+    }
   }
   if (report.verdict() == Verdict::unchecked && report.count(Unchecked::Kind::blocking) == 0)
     entries.push_back(obstacle_entry("nothing was compared", {}));
@@ -172,29 +179,6 @@ std::vector<std::string> arithmetic_lines(const std::vector<Arithmetic>& arithme
     lines.push_back(line);
   }
   return lines;
-}
-
-Excerpt excerpt_of(const TextSpan& span) {
-  const std::string& line = *span.line_text;
-  const auto boundary = [&](std::size_t byte) {
-    byte = std::min(byte, line.size());
-    while (byte < line.size() && continues_code_point(line[byte])) ++byte;
-    return byte;
-  };
-  const bool is_whole = line.size() <= whole_line_bytes;
-  const std::size_t first = boundary(span.first_byte);
-  const std::size_t end =
-      boundary(first + (is_whole ? span.byte_count : std::min(span.byte_count, most_marked_bytes)));
-  const std::size_t from = is_whole || first <= context_bytes ? 0 : boundary(first - context_bytes);
-  const std::size_t to = is_whole ? line.size() : boundary(end + context_bytes / 2);
-  Excerpt excerpt{(from > 0 ? "..." : "") + line.substr(from, first - from),
-                  line.substr(first, end - first),
-                  line.substr(end, to - end) + (to < line.size() ? "..." : "")};
-  if (excerpt.after.ends_with('\r')) excerpt.after.pop_back();
-  for (std::string* part : {&excerpt.before, &excerpt.marked, &excerpt.after}) {
-    std::replace(part->begin(), part->end(), '\t', ' ');
-  }
-  return excerpt;
 }
 
 }  // namespace kvcontract

@@ -52,13 +52,4 @@ std::string place_text(const Arithmetic& row);
 // "accepts    1048576 = 32 layers * 2 * ...", with the columns of the lines aligned.
 std::vector<std::string> arithmetic_lines(const std::vector<Arithmetic>& arithmetic);
 
-// A line of the user's file, cut to the part around a span.
-struct Excerpt {
-  std::string before;
-  std::string marked;
-  std::string after;
-};
-
-Excerpt excerpt_of(const TextSpan& span);
-
 }  // namespace kvcontract

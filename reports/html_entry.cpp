@@ -1,5 +1,6 @@
 #include <array>
 
+#include "reports/excerpt.h"
 #include "reports/html.h"
 
 namespace kvcontract {

@@ -18,9 +18,8 @@ constexpr const char* sarif_schema =
 constexpr const char* root_id = "%SRCROOT%";
 
 std::string uri_of(const std::filesystem::path& path) {
-  const bool is_on_hub = is_hub_path(path.native());
-  std::string uri(is_on_hub ? hub_scheme : path.is_absolute() ? "file://" : "");
-  for (const char c : path.native().substr(is_on_hub ? uri.size() : 0)) {
+  std::string uri(path.is_absolute() ? "file://" : "");
+  for (const char c : path.native()) {
     const auto byte = static_cast<unsigned char>(c);
     const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
                           std::string_view("/-._~").find(c) != std::string_view::npos;
@@ -121,7 +120,7 @@ class SarifRun {
     item["locations"] = Value::List{location(anchor)};
     Value::List related;
     for (const auto& [origin, text] : entry.finding.labels) {
-      if (origin.file.empty() || origin.place() == anchor.place()) continue;
+      if (!is_local(origin) || origin.place() == anchor.place()) continue;
       Value::Map place = location(origin);
       place["id"] = std::int64_t{std::ssize(related)};
       if (!text.empty()) place["message"] = sarif_message({text});
@@ -148,7 +147,7 @@ class SarifRun {
   Value::Map location(const Origin& origin) const {
     const std::filesystem::path path = source_path(origin.file, options_);
     Value::Map artifact{{"uri", uri_of(path)}};
-    if (path.is_relative() && !is_hub_path(path.native())) artifact["uriBaseId"] = root_id;
+    if (path.is_relative()) artifact["uriBaseId"] = root_id;
     Value::Map physical{{"artifactLocation", artifact}};
     if (origin.span) {
       physical["region"] = Value::Map{{"startLine", origin.span->line},

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "reports/excerpt.h"
+
 namespace kvcontract {
 namespace {
 

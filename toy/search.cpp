@@ -244,7 +244,7 @@ class ToySearch {
       }
       const Comparisons comparisons = compare_all(binding);
       for (const Comparison* broken : comparisons.mismatches()) {
-        flaws.errors += static_cast<int>(broken->mismatch->finding.severity == Severity::error);
+        flaws.errors += static_cast<int>(broken->mismatch->finding.severity < Severity::warning);
         flaws.warnings += static_cast<int>(broken->mismatch->finding.severity == Severity::warning);
       }
       const BlindSpots spots = blind_spots_of(profile);

@@ -20,6 +20,8 @@ Document config_document(const Value& keys) {
   return {.path = "the toy", .format = "json", .keys = keys};
 }
 
+Value marked(const Value& config) { return merged(config, recipe().file["mark"]).from(config); }
+
 void require_unblocked(const Report& report) {
   for (const Unchecked& unchecked : report.unchecked) {
     if (unchecked.kind != Unchecked::Kind::blocking) continue;
@@ -98,6 +100,8 @@ class ToyMaker {
     toy.config = search_for_toy(source, *dialect_of(library_, *source.models[0].file.document),
                                 wanted_, [&](const Value& keys) { return deploy(keys); });
 
+    if (toy.config[recipe().file.text("family_key")].is_known()) toy.config = marked(toy.config);
+
     const Deployment made = deploy(toy.config);
     toy.report = check(made);
     const SizeProfile profile = whole_profile(made);
@@ -154,5 +158,9 @@ class ToyMaker {
 }  // namespace
 
 Toy make_toy(Library& library, const Request& request) { return ToyMaker(library, request).make(); }
+
+bool is_toy(const Value& config, const Toy& made) {
+  return marked(config) == config || marked(config) == marked(made.config);
+}
 
 }  // namespace kvcontract

@@ -25,4 +25,7 @@ struct Toy {
 // have.
 Toy make_toy(Library& library, const Request& request);
 
+// Whether a config is one that `toy` wrote: it has the mark of one, or else equals `made`.
+bool is_toy(const Value& config, const Toy& made);
+
 }  // namespace kvcontract

@@ -2,7 +2,7 @@ file(GLOB python CONFIGURE_DEPENDS kvcontract_worker/*.py)
 kvcontract_embed(built_in_python.cpp built_in_python ${python})
 
 kvcontract_layer(worker
-  SOURCES arguments.cpp cuda_memory.cpp native_host.cpp process.cpp python.cpp shared_memory.cpp
+  SOURCES arguments.cpp cuda_memory.cpp keeper.cpp native_host.cpp process.cpp python.cpp shared_memory.cpp
           cache_calls.cpp user_kernel.cpp built_in_python.cpp
   USES core kernels readers
   LIBRARIES ${CMAKE_DL_LIBS}

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -24,53 +23,12 @@ namespace {
 
 constexpr std::size_t most_printed_bytes = 4096;
 
-// Ours, and then the child's.
-std::array<Descriptor, 2> socket_pair() {
-  int ends[2];
-  or_throw(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "socketpair");
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
 // A pipe, since a program can reopen one as /dev/stdout. The end that reads comes first.
 std::array<Descriptor, 2> output_pipe() {
   int ends[2];
   or_throw(pipe2(ends, O_CLOEXEC), "pipe2");
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
-// The child's descriptor i is descriptors[i], or /dev/null for -1. Group 0 is a new one.
-pid_t spawn(const std::vector<std::string>& words, const std::vector<int>& descriptors,
-            pid_t group) {
-  const auto count = static_cast<int>(descriptors.size());
-  std::vector<Descriptor> copies;  // numbered so that none is overwritten before its turn
-  for (const int each : descriptors) {
-    copies.emplace_back(each < 0 ? -1 : or_throw(fcntl(each, F_DUPFD_CLOEXEC, count), "fcntl"));
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int number = 0; number < count; ++number) {
-    if (copies[number].get() < 0) {
-      posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
-    } else {
-      posix_spawn_file_actions_adddup2(&actions, copies[number].get(), number);
-    }
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  posix_spawnattr_setpgroup(&attributes, group);
-
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
-  argv.push_back(nullptr);
-  pid_t child = -1;
-  const int error = posix_spawnp(&child, argv[0], &actions, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw std::system_error(error, std::generic_category(), words[0]);
-  return child;
 }
 
 // Appends what can be read at once, and closes the descriptor at its end.
@@ -93,32 +51,13 @@ std::string framed(std::string_view message) {
 }
 
 Process::Process(const std::vector<std::string>& words, int shared) {
-  // No handler of ours runs on SIGKILL, and a parent's death signal would miss the grandchildren.
-  auto [lifeline, keepers_end] = socket_pair();
   auto [channel, childs_end] = socket_pair();
   auto [output, childs_output] = output_pipe();
-  lifeline_ = std::move(lifeline);
   channel_ = std::move(channel);
   output_ = std::move(output);
   fcntl(channel_.get(), F_SETFL, O_NONBLOCK);
-  keeper_ = spawn({"/bin/sh", "-c", "read line; kill -KILL 0"}, {keepers_end.get(), -1, -1}, 0);
-  try {
-    const int prints = childs_output.get();
-    child_ = spawn(words, {-1, prints, prints, childs_end.get(), shared}, keeper_);
-  } catch (...) {
-    stop();
-    throw;
-  }
-}
-
-Process::~Process() { stop(); }
-
-void Process::stop() {
-  kill(-keeper_, SIGKILL);
-  waitpid(keeper_, nullptr, 0);
-  if (child_ < 0 || wait_status_) return;
-  kill(child_, SIGKILL);  // it may have left the group
-  waitpid(child_, nullptr, 0);
+  const int prints = childs_output.get();
+  keeper_.emplace(words, std::vector{-1, prints, prints, childs_end.get(), shared});
 }
 
 void Process::send(std::string_view message) {
@@ -172,8 +111,8 @@ Received Process::receive(double seconds) {
       read_channel();
     } else if (wait_status_) {
       return {Received::Kind::ended, ending_of(*wait_status_)};
-    } else if (int status = 0; waitpid(child_, &status, WNOHANG) != 0) {
-      wait_status_ = status;
+    } else {
+      wait_status_ = keeper_->wait_status();
     }
   }
 }
@@ -185,7 +124,7 @@ std::string Process::take_printed() {
 
 bool Process::has_busy_descendant(pid_t except) const {
   // By parentage, since build tools put each compiler in a process group of its own.
-  std::vector<pid_t> family{child_};
+  std::vector<pid_t> family{keeper_->child()};
   for (std::size_t index = 0; index < family.size(); ++index) {
     const pid_t member = family[index];
     std::error_code gone;
@@ -196,7 +135,7 @@ bool Process::has_busy_descendant(pid_t except) const {
       std::string stat;  // "7 (name) R ..."
       std::getline(std::ifstream(task->path() / "stat"), stat);
       const bool busy = stat.find(") R ") != std::string::npos;
-      if (busy && member != child_ && member != except) return true;
+      if (busy && member != family[0] && member != except) return true;
     }
   }
   return false;

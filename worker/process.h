@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/descriptor.h"
+#include "worker/keeper.h"
 
 namespace kvcontract {
 
@@ -34,7 +34,6 @@ class Process {
   explicit Process(const std::vector<std::string>& words, int shared = -1);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
-  ~Process();
 
   // Never waits: what the channel cannot take yet goes during receive().
   void send(std::string_view message);
@@ -52,13 +51,10 @@ class Process {
   void read_channel();
   void read_printed();
   std::optional<std::string> take_message();
-  void stop();
 
-  Descriptor lifeline_;
   Descriptor channel_;
   Descriptor output_;
-  pid_t keeper_ = -1;  // leads the process group, and kills it when the lifeline closes
-  pid_t child_ = -1;
+  std::optional<Keeper> keeper_;
   std::optional<int> wait_status_;
   std::string unsent_;
   std::string unread_;

@@ -350,11 +350,12 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_process_outlives_the_run(ending):
     kernel = python(
-        "child = subprocess.Popen(['sleep', '100'])\n"
-        "open('new', 'w').write(f'{os.getpid()} {os.getppid()} {child.pid}')\n"
+        "child = subprocess.Popen(['sleep', '100'], start_new_session=True)\n"
+        "orphan = os.popen('setsid sleep 100 >/dev/null & echo $!').read()\n"
+        "open('new', 'w').write(f'{os.getpid()} {os.getppid()} {child.pid} {orphan}')\n"
         "os.rename('new', 'pids')\n"
         "time.sleep(100)",
         "import subprocess",
@@ -365,9 +366,16 @@ def test_no_process_outlives_the_run(ending):
     ) as program:
         wait_until(Path("pids").exists)
         pids = Path("pids").read_text().split()
-        assert [is_running(pid) for pid in pids] == [True] * 3
+        assert [is_running(pid) for pid in pids] == [True] * 4
         program.send_signal(ending)
     wait_until(lambda: not any(map(is_running, pids)))
+
+
+def test_no_daemon_outlives_a_run_that_passes():
+    daemon = "os.system('setsid sleep 100 >/dev/null & echo $! >> pids')"
+    assert fuzz(python("pass", daemon), "--cases 2").exit == 0
+    pids = Path("pids").read_text().split()
+    assert pids and not any(map(is_running, pids))
 
 
 STAND_IN_DRIVER = """

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, TypedDict
 
 PathLike = str | os.PathLike[str]
@@ -39,7 +38,6 @@ def deployment_words(paths: Iterable[PathLike], options: Options) -> list[str]:
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         known = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"there is no option `{unknown[0]}`; the shared ones are {known}")
-    flags = options.get("runtime_flags") or []
     return [
         *map(path_word, paths),
         *option("--runtime", options.get("runtime")),
@@ -49,8 +47,22 @@ def deployment_words(paths: Iterable[PathLike], options: Options) -> list[str]:
         *option("--output", options.get("output")),
         *(["--headers-only"] if options.get("headers_only") else []),
         "--",
-        *(shlex.split(flags) if isinstance(flags, str) else map(_word, flags)),
+        *_flag_words(options.get("runtime_flags")),
     ]
+
+
+def _flag_words(flags: object) -> list[str]:
+    if flags is None:
+        return []
+    if isinstance(flags, str):
+        return [flags + " "]  # the program splits a lone word with a space as a shell would
+    # A dict would lose its values and a set its order, and runtimes spell their flags differently.
+    if isinstance(flags, Mapping | Set | bytes) or not isinstance(flags, Iterable):
+        raise TypeError(
+            f"runtime_flags is a string or a list of words, and not a {type(flags).__name__}: "
+            'write ["--tensor-parallel-size", 2]'
+        )
+    return [_word(word) for word in flags]
 
 
 def _assignments(values: Mapping[str, object] | None, separator: str) -> list[str]:

@@ -69,7 +69,7 @@ SAMPLES = {
     "pass": Sample("check model.json mended.json model.mlir", 0, "pass"),
     "warning": Sample("check dense.json --runtime vllm -- -pp 6", 0, "pass"),
     "strict-warning": Sample("check dense.json --strict --runtime vllm -- -pp 6", 1, "fail"),
-    "strict-open": Sample("check dense.json --strict --set block_size=16", 1, "fail"),
+    "strict-open": Sample("check dense.json --strict --runtime flash-attention@2", 1, "fail"),
     "shape": Sample("check dense.json --runtime paged --shape key_cache=9x16x24x128", 1, "fail"),
     "unreadable": Sample("check absent.json", 2, "unchecked"),
     "usage": Sample("check model.json --frobnicate", 2, "unchecked"),

@@ -1,0 +1,249 @@
+#include "core/secrets.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/lists.h"
+#include "core/text.h"
+#include "core/utf8.h"
+
+namespace kvcontract {
+namespace {
+
+// A shorter one could as well be a size or a word of our own.
+constexpr std::size_t least_learnt_bytes = 6;
+constexpr std::size_t least_issued_bytes = 20;
+
+constexpr std::string_view issued_prefixes[] = {"AIza", "AKIA",   "ASIA", "eyJ",         "gho_",
+                                                "ghp_", "ghs_",   "ghu_", "github_pat_", "glpat-",
+                                                "hf_",  "nvapi-", "sk-",  "xoxb-",       "xoxp-"};
+constexpr std::string_view secret_nouns[] = {
+    "apikey", "apikeys",    "authorization", "cookie",   "credential", "credentials",
+    "hft",    "passphrase", "passwd",        "password", "secret",     "secrets"};
+// Models have keys and tokens too, so those nouns count only after one of these.
+constexpr std::string_view secret_owners[] = {
+    "access",   "account",    "admin",   "api",          "auth",       "bearer",
+    "client",   "encryption", "gh",      "github",       "hf",         "hub",
+    "license",  "master",     "private", "refresh",      "sas",        "secret",
+    "security", "session",    "signing", "subscription", "huggingface"};
+
+bool is_alphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
+bool is_name_byte(char c) { return is_alphanumeric(c) || c == '_' || c == '-'; }
+bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+
+// "--api-key", "HF_TOKEN" and "apiKey" each give their last two words.
+std::pair<std::string, std::string> last_words(std::string_view name) {
+  std::pair<std::string, std::string> words;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    if (!is_alphanumeric(name[at])) continue;
+    if (at > 0 &&
+        (!is_alphanumeric(name[at - 1]) || (is_lower(name[at - 1]) && is_upper(name[at]))))
+      words = {std::move(words.second), ""};
+    words.second += name[at];
+  }
+  return {in_lower_case(words.first), in_lower_case(words.second)};
+}
+
+bool is_secret_name(std::string_view name) {
+  const auto [owner, noun] = last_words(name);
+  if (contains(secret_nouns, noun)) return true;
+  if (noun != "key" && noun != "keys" && noun != "token") return false;
+  const bool is_variable = !owner.empty() && std::ranges::none_of(name, is_lower);
+  return is_variable || contains(secret_owners, owner) || (owner.empty() && noun == "token");
+}
+
+// A service's token has a known start, and then a long run of letters and digits.
+bool is_issued(std::string_view word) {
+  const auto starts = [&](std::string_view prefix) { return word.starts_with(prefix); };
+  return word.size() >= least_issued_bytes && std::ranges::any_of(issued_prefixes, starts) &&
+         (std::ranges::any_of(word, is_upper) ||
+          word.find_first_of("-_", 8) == std::string_view::npos);
+}
+
+class SecretFinder {
+ public:
+  explicit SecretFinder(std::string_view text) : text_(text) {}
+
+  // Views into the text.
+  std::vector<std::string_view> find() {
+    while (at_ < text_.size()) {
+      const std::size_t start = at_;
+      while (at_ < text_.size() && is_name_byte(text_[at_])) ++at_;
+      if (at_ == start) {
+        ++at_;
+      } else {
+        after_word(text_.substr(start, at_ - start));
+      }
+    }
+    return std::move(found_);
+  }
+
+ private:
+  std::string_view rest() const { return text_.substr(at_); }
+  bool is_at(std::string_view bytes) const {
+    return at_ < text_.size() && bytes.find(text_[at_]) != std::string_view::npos;
+  }
+  bool skip(std::string_view bytes) {
+    const std::size_t start = at_;
+    while (is_at(bytes)) ++at_;
+    return at_ > start;
+  }
+  std::string_view up_to(std::string_view ends) const {
+    return rest().substr(0, rest().find_first_of(ends));
+  }
+  void take(std::string_view secret) {
+    if (!secret.empty()) found_.push_back(secret);
+    at_ += secret.size();
+  }
+
+  void after_word(std::string_view word) {
+    if (rest().starts_with("://")) return in_url(word);
+    if (is_issued(word)) {
+      at_ -= word.size();
+      return take(up_to(word.starts_with("eyJ") ? " \t\n\"'`,)" : " \t\n\"'`,).:/"));
+    }
+    if (!is_at(" \t=:\"'\\")) return;
+    if (word == "Bearer" || word == "bearer" || word == "BEARER") {
+      if (skip(" ")) take(up_to(" \t\n\"'`,"));
+    } else if (is_secret_name(word)) {
+      word.starts_with('-') ? after_flag() : after_key();
+    }
+  }
+
+  // Its user and password, and its query, which is where a signature goes.
+  void in_url(std::string_view scheme) {
+    at_ += 3;
+    if (scheme == "hf") return;
+    const std::string_view host = up_to("/ \t\n\"'");
+    if (const std::size_t sign = host.rfind('@'); sign != std::string_view::npos)
+      take(host.substr(0, sign));
+    const std::size_t path_bytes = up_to("?: \t\n\"'").size();
+    if (rest().substr(path_bytes).starts_with(':')) {  // a port, or the start of another URL
+      at_ += path_bytes + 1;
+      at_ += up_to("?: \t\n\"'").size();
+    } else {
+      at_ += path_bytes;
+    }
+    if (skip("?")) take(up_to(" \t\n\"'`<>"));
+  }
+
+  // The value that starts here, in quotes or up to one of `ends`.
+  void take_value(std::string_view ends) {
+    skip("\\");
+    if (!is_at("\"'")) {
+      const std::string_view word = up_to(ends);
+      constexpr std::string_view plain[] = {"None", "null", "true", "false", "True", "False"};
+      const bool is_count = word.size() < least_learnt_bytes && parse_integer(word);
+      if (is_count || contains(plain, word)) {
+        at_ += word.size();
+      } else {
+        take(word);
+      }
+      return;
+    }
+    const char quote = text_[at_++];
+    std::size_t size = 0;
+    while (size < rest().size() && rest()[size] != quote && rest()[size] != '\n')
+      size += rest()[size] == '\\' && !rest().substr(size).starts_with("\\\" ") ? 2 : 1;
+    take(rest().substr(0, size));
+    if (at_ < text_.size()) ++at_;
+  }
+
+  // `--api-key A B`, `--api-key=A`, or `"--api-key", "A"`.
+  void after_flag() {
+    skip("\\\"'");
+    skip(" \t=,");
+    if (!rest().starts_with("--")) take_value(" \t\n\"'`");
+    while (skip(" \t,")) {
+      const std::string_view next = rest().substr(is_at("\"'") ? 1 : 0);
+      const std::string_view word = next.substr(0, next.find_first_of(" \t\n\"'`"));
+      const bool is_variable = word.find('_') < word.find('=') && word.find('=') + 2 < word.size();
+      const bool is_prose = !is_at("\"'") && std::ranges::all_of(word, is_lower);
+      if (word.starts_with('-') || is_prose || (is_variable && word.find('=') != word.npos)) return;
+      take_value(" \t\n\"'`");
+    }
+  }
+
+  // `api_key=A`, `"api_key": "A"`, `api-key: [A, B]`, or `Authorization: Basic A`.
+  void after_key() {
+    skip("\\\"'");
+    skip(" \t");
+    if (!skip("=:")) return;
+    skip(" \t");
+    if (skip("[")) {
+      do {
+        skip(" \t");
+        take_value(" \t\n,]");
+      } while (skip(","));
+      return;
+    }
+    for (const std::string_view scheme :
+         {"Basic ", "Bearer ", "Token ", "basic ", "bearer ", "token "}) {
+      if (rest().starts_with(scheme)) at_ += scheme.size();
+    }
+    take_value(" \t\n\"'`");
+  }
+
+  std::string_view text_;
+  std::size_t at_ = 0;
+  std::vector<std::string_view> found_;
+};
+
+void append_masked(std::string_view text, const std::vector<bool>& is_secret, std::size_t first,
+                   std::size_t end, std::string& out) {
+  for (std::size_t byte = first; byte < end; ++byte) {
+    if (!is_secret[byte]) {
+      out += text[byte];
+    } else if (!continues_code_point(text[byte])) {
+      out += '*';
+    }
+  }
+}
+
+}  // namespace
+
+void Secrets::learn_from(std::string_view text) {
+  for (const std::string_view secret : SecretFinder(text).find()) {
+    if (secret.size() >= least_learnt_bytes) add_once(learnt_, secret);
+  }
+}
+
+std::vector<bool> Secrets::secret_bytes(std::string_view text) const {
+  std::vector<std::string_view> found = SecretFinder(text).find();
+  for (const std::string& secret : learnt_) {
+    for (std::size_t at = 0; (at = text.find(secret, at)) != text.npos; at += secret.size())
+      found.push_back(text.substr(at, secret.size()));
+  }
+  std::vector<bool> is_secret(found.empty() ? 0 : text.size());
+  for (const std::string_view secret : found)
+    std::fill_n(is_secret.begin() + (secret.data() - text.data()), secret.size(), true);
+  return is_secret;
+}
+
+std::string Secrets::masked(std::string_view text) const {
+  const std::vector<bool> is_secret = secret_bytes(text);
+  if (is_secret.empty()) return std::string(text);
+  std::string out;
+  append_masked(text, is_secret, 0, text.size(), out);
+  return out;
+}
+
+TextSpan Secrets::masked(const TextSpan& span) const {
+  const std::string& line = *span.line_text;
+  const std::vector<bool> is_secret = secret_bytes(line);
+  if (is_secret.empty()) return span;
+  const std::size_t first = std::min(span.first_byte, line.size());
+  const std::size_t end = std::min(first + span.byte_count, line.size());
+  TextSpan out{.line = span.line};
+  std::string text;
+  append_masked(line, is_secret, 0, first, text);
+  out.first_byte = text.size();
+  append_masked(line, is_secret, first, end, text);
+  out.byte_count = text.size() - out.first_byte;
+  append_masked(line, is_secret, end, line.size(), text);
+  out.line_text = std::make_shared<const std::string>(std::move(text));
+  return out;
+}
+
+}  // namespace kvcontract
