@@ -20,6 +20,7 @@ from vllm_sweep import OFFLINE_AND_QUIET, Pages, Start
 # The wheel's extensions link to the driver, for which the CUDA Toolkit has a stub.
 DRIVER_STUB = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64/stubs/libcuda.so"
 HOPPER = (9, 0)
+RELEASE = "0.36.0"
 
 
 def pretend_hopper() -> None:

@@ -11,10 +11,9 @@ import random
 import sys
 
 from harness import Json, run_inside
-from vllm_host import Host
+from vllm_host import RELEASE, Host
 from vllm_sweep import FlagChoices, choose_flags, parse_seeds, sweep
 
-RELEASE = "0.35.0"
 HEAD_BACK_ENDS = ["FLASH_ATTN", "FLASHINFER", "TRITON_ATTN", "FLEX_ATTENTION"]
 LATENT_BACK_ENDS = ["FLASH_ATTN_MLA", "FLASHMLA", "TRITON_MLA"]  # those that Hopper runs
 FP8_BLOCKS = {

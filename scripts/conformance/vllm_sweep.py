@@ -57,6 +57,8 @@ def predicted_pages(report: Json) -> Pages:
 def judge(outcome: Outcome, start: Start) -> str:
     """The kind of agreement, or of disagreement in capitals."""
     if outcome.report["verdict"] == "unchecked":
+        if any(item["subject"] == "cpu-window-block-size" for item in outcome.report["unchecked"]):
+            return f"declined for the page size, and {'refused' if start.refusal else 'starts'}"
         return "NOT CHECKED"
     if outcome.errors:
         if not start.refusal:
@@ -66,8 +68,6 @@ def judge(outcome: Outcome, start: Start) -> str:
         return "both refuse" + (
             ", in the same words" if any(w in start.refusal for w in words) else ""
         )
-    if any(finding["rule"] == "cpu-window-block-size" for finding in outcome.report["findings"]):
-        return f"warned of the page size, and {'refused' if start.refusal else 'starts'}"
     if start.refusal:
         warned = any("-needs-" in finding["rule"] for finding in outcome.report["findings"])
         return "warned of other hardware, and refused" if warned else "PASSED, BUT REFUSED"

@@ -174,6 +174,8 @@ def row_of(release: str, flag: Json) -> Row:
         choices = tuple(choice for choice in choices if choice not in NULLS)
     if name == "name":
         choices = tuple(spelling for choice in choices for spelling in with_dashes(choice))
+    if row.names == ("--attention-backend",):  # vLLM's config reads it in capitals
+        name = "optional_name"
     return replace(row, type="" if name == "text" else name, choices=choices)
 
 

@@ -40,9 +40,22 @@ def converted(action: argparse.Action, word: str) -> object:
     return value if isinstance(value, str | int | float | None) else "<json>"
 
 
+def later_choices(action: argparse.Action) -> list[str | None] | None:
+    """The words of a flag that the parser leaves for vLLM's config to check."""
+    if action.dest == "kv_cache_dtype":
+        return list(sys.modules["vllm.config.cache"].KV_CACHE_DTYPES)
+    if action.dest != "attention_backend":
+        return None
+    attention = sys.modules["vllm.config.attention"]
+    names = [None, *attention.AttentionBackendEnum.__members__]
+    with contextlib.suppress(ValueError):
+        attention.AttentionConfig.validate_backend_before("auto")
+        names.append("auto")
+    return names
+
+
 def describe(action: argparse.Action, serve: argparse.ArgumentParser, words: list[str]) -> Any:
-    if action.dest == "kv_cache_dtype" and not action.choices:  # CacheConfig refuses the others
-        action.choices = sys.modules["vllm.config.cache"].KV_CACHE_DTYPES
+    action.choices = action.choices or later_choices(action)
     row = argparse_row(action, lambda _: "")
     if opposite := getattr(action, "negative_option_strings", None):  # --disable-x for --enable-x
         names = [name for name, own in serve._option_string_actions.items() if own is action]
