@@ -1,8 +1,11 @@
 // Runs the cases that fixtures/README.md describes.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
+#include <fstream>
 
 #include "cli/test_run.h"
 #include "core/lists.h"
@@ -50,7 +53,14 @@ bool has_rulebook_entry(const std::string& id) {
                      [&](const RuleEntry& entry) { return entry.id == id; });
 }
 
-void run_example(const fs::path& folder, const Table& file, const Table& example) {
+// The text, and a checksum of the JSON, which is too long to keep for every case.
+std::string snapshot_of(const std::string& name, const Ran& ran) {
+  std::uint32_t checksum = 2166136261;
+  for (const unsigned char byte : ran.json.literal()) checksum = (checksum ^ byte) * 16777619;
+  return fmt::format("=== {}: exit {}, JSON {:08x}\n{}\n", name, ran.exit, checksum, ran.text);
+}
+
+Ran run_example(const fs::path& folder, const Table& file, const Table& example) {
   example.allow({"run", "files", "errors", "warnings", "cause", "says", "exit"});
   const Workplace here;
   fs::copy(folder, here.path(), fs::copy_options::recursive);
@@ -73,6 +83,7 @@ void run_example(const fs::path& folder, const Table& file, const Table& example
     EXPECT_EQ(first_cause(ran.json), example.text("cause"));
   }
   for (const std::string& part : example.texts("says")) EXPECT_TRUE(ran.says(part)) << part;
+  return ran;
 }
 
 class Examples : public testing::TestWithParam<std::string> {};
@@ -81,9 +92,26 @@ TEST_P(Examples, Hold) {
   const Table file(parse_toml(read_toml_text(GetParam()), GetParam()));
   file.allow({"format", "files", "cases"});
   ASSERT_FALSE(file.members("cases").empty());
+  const std::string snapshot_path = fs::path(GetParam()).replace_extension(".snapshot");
+  const bool refreshes = std::getenv("KVCONTRACT_REFRESH") != nullptr;
+  std::string kept;
+  std::getline(std::ifstream(snapshot_path), kept, '\0');
+  std::string snapshots;
   for (const auto& [name, example] : file.members("cases")) {
     SCOPED_TRACE(name);
-    run_example(fs::path(GetParam()).parent_path(), file, Table(example));
+    const Ran ran = run_example(fs::path(GetParam()).parent_path(), file, Table(example));
+    // What `fuzz` prints has a time in it.
+    if (words_of(Table(example))[0] == "fuzz" || !ran.json.is_known()) continue;
+    const std::string snapshot = snapshot_of(name, ran);
+    snapshots += snapshot;
+    EXPECT_TRUE(refreshes || kept.find(snapshot) != std::string::npos)
+        << "if this is meant, run scripts/refresh:\n"
+        << snapshot;
+  }
+  if (refreshes) {
+    std::ofstream(snapshot_path) << snapshots;
+  } else {
+    EXPECT_EQ(kept.size(), snapshots.size()) << "a case has gone; run scripts/refresh";
   }
 }
 

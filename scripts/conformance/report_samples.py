@@ -27,8 +27,8 @@ PROJECT = f"""
 format = 1
 [deployments.fleet]
 paths = "fleet/*.json"
-runtime = "vllm"
-flags = "-pp 6"
+runtime = "llama-cpp"
+flags = "-c 4096x"
 [deployments.export]
 paths = ["model.json", "server.json", "model.mlir"]
 [deployments.lost]
@@ -67,8 +67,8 @@ class Sample:
 SAMPLES = {
     "fail": Sample("check model.json server.json model.mlir", 1, "fail"),
     "pass": Sample("check model.json mended.json model.mlir", 0, "pass"),
-    "warning": Sample("check dense.json --runtime vllm -- -pp 6", 0, "pass"),
-    "strict-warning": Sample("check dense.json --strict --runtime vllm -- -pp 6", 1, "fail"),
+    "warning": Sample("check dense.json --runtime llama-cpp -- -c 4096x", 0, "pass"),
+    "strict-warning": Sample("check dense.json --strict --runtime llama-cpp -- -c 4096x", 1, "fail"),
     "strict-open": Sample("check dense.json --strict --runtime flash-attention@2", 1, "fail"),
     "shape": Sample("check dense.json --runtime paged --shape key_cache=9x16x24x128", 1, "fail"),
     "unreadable": Sample("check absent.json", 2, "unchecked"),
