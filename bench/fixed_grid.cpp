@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kernels/reference.h"
-#include "properties/layouts.h"
+#include "properties/cases/layouts.h"
 
 namespace kvcontract {
 namespace {

@@ -8,7 +8,7 @@
 #include "bench/fixed_grid.h"
 #include "core/text.h"
 #include "kernels/reference.h"
-#include "properties/recognise.h"
+#include "properties/mistakes/recognise.h"
 #include "properties/test_search.h"
 
 namespace kvcontract {

@@ -18,13 +18,14 @@ set(entries "")
 foreach(file IN LISTS FILES)
   file(READ ${file} text)
   file(RELATIVE_PATH path ${ROOT} ${file})
-  string(APPEND entries "    {\"${path}\", R\"embedded(${text})embedded\"},\n")
+  string(APPEND entries "    {\"${path}\", R\"embedded(${text})embedded\"sv},\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include \"core/embedded.h\"
 
 namespace kvcontract {
 
 std::span<const EmbeddedFile> ${FUNCTION}() {
+  using namespace std::string_view_literals;
   static constexpr EmbeddedFile files[] = {
 ${entries}  };
   return files;

@@ -23,7 +23,7 @@ install(DIRECTORY include/ DESTINATION ${include} FILES_MATCHING PATTERN *.h)
 install(FILES docs/report.schema.json DESTINATION ${share}/kvcontract)
 
 if(NOT CMAKE_CROSSCOMPILING)
-  set(manual ${PROJECT_BINARY_DIR}/manual)
+  set(manual ${PROJECT_BINARY_DIR}/src/cli/manual)
   install(FILES ${manual}/kvcontract.man DESTINATION ${man}/man1 RENAME kvcontract.1)
   install(FILES ${manual}/kvcontract.bash DESTINATION ${share}/bash-completion/completions
           RENAME kvcontract)

@@ -1,7 +1,7 @@
 # The targets that need the whole program are slow to build with the sanitizers, so an ordinary
 # build replays their corpora too.
 if(KVCONTRACT_PROGRAM)
-  kvcontract_layer(fuzz SOURCES typed_text.cpp USES project properties TESTS typed_text_test.cpp)
+  kvcontract_layer(fuzz SOURCES typed_text.cpp USES explain project properties TESTS typed_text_test.cpp)
 endif()
 if(NOT KVCONTRACT_LIBFUZZER)
   return()
@@ -33,7 +33,8 @@ if(KVCONTRACT_PROGRAM)
     target_compile_definitions(${text}_fuzzer PRIVATE KVCONTRACT_TARGET=fuzz_${text})
   endforeach()
   # properties/ is built without coverage, which its parsers need here. These copies come first.
-  target_sources(request_fuzzer PRIVATE ../properties/replay.cpp ../properties/step_text.cpp)
+  target_sources(request_fuzzer PRIVATE ../properties/cases/replay.cpp
+                                        ../properties/cases/step_text.cpp)
   target_link_options(request_fuzzer PRIVATE LINKER:--allow-multiple-definition)
   target_link_libraries(request_fuzzer PRIVATE fmt::fmt)
 endif()

@@ -7,8 +7,8 @@
 #include <iostream>
 
 #include "core/error.h"
-#include "properties/cache_model.h"
-#include "properties/replay.h"
+#include "properties/cases/replay.h"
+#include "properties/oracle/cache_model.h"
 #include "properties/search.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/implementation.h"
-#include "properties/space.h"
+#include "properties/cases/space.h"
 
 namespace kvcontract {
 

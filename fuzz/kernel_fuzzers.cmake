@@ -1,7 +1,8 @@
 add_library(kvcontract_kernel_fuzzer STATIC c_kernel.cpp kernel_fuzzer.cpp
-            ../worker/arguments.cpp ../worker/shared_memory.cpp)
+            ../properties/worker/arguments.cpp ../properties/worker/shared_memory.cpp)
 target_include_directories(kvcontract_kernel_fuzzer PUBLIC ${PROJECT_SOURCE_DIR}
-                                                           ${PROJECT_SOURCE_DIR}/include)
+                                                           ${PROJECT_SOURCE_DIR}/include
+                           PRIVATE ${PROJECT_SOURCE_DIR}/properties)
 target_link_libraries(kvcontract_kernel_fuzzer PUBLIC kvcontract_properties PRIVATE fmt::fmt)
 target_compile_features(kvcontract_kernel_fuzzer PUBLIC cxx_std_20)
 

@@ -1,5 +1,5 @@
 #include "fuzz/kernel_fuzzer.h"
-#include "properties/block_managers.h"
+#include "properties/cases/block_managers.h"
 
 namespace kvcontract {
 

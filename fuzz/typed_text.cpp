@@ -6,13 +6,13 @@
 #include <sstream>
 #include <string>
 
-#include "checks/check.h"
-#include "checks/explain.h"
-#include "checks/gather.h"
+#include "check/check.h"
 #include "core/text.h"
+#include "explain/explain.h"
 #include "project/project_file.h"
-#include "properties/replay.h"
+#include "properties/cases/replay.h"
 #include "readers/formats.h"
+#include "resolve/gather.h"
 
 namespace kvcontract {
 namespace {
@@ -59,7 +59,7 @@ bool accepts(const std::function<bool()>& read) {
   }
 }
 
-bool checks(Library& library, const Request& request, std::vector<Document> documents) {
+bool checks(const Library& library, const Request& request, std::vector<Document> documents) {
   const auto evidence = std::make_shared<const Evidence>(Evidence{std::move(documents)});
   return audit(check(gather(library, request, evidence)[0]));
 }
@@ -94,7 +94,7 @@ Request request_of(std::string_view text) {
   return request;
 }
 
-Library& built_in_library() {
+const Library& built_in_library() {
   static Library library;
   return library;
 }

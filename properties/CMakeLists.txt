@@ -1,13 +1,16 @@
 find_package(rapidcheck REQUIRED)
 
 kvcontract_layer(properties
-  SOURCES arena.cpp attention_properties.cpp block_managers.cpp cache_model.cpp cache_properties.cpp
-          case.cpp generate.cpp imitation.cpp inputs.cpp invalid_calls.cpp layouts.cpp
-          merge_properties.cpp mistakes.cpp oracle.cpp properties.cpp reach.cpp recognise.cpp
-          replay.cpp rounding.cpp search.cpp sequence_properties.cpp shape_groups.cpp shrink.cpp
-          shrink_steps.cpp space.cpp staging.cpp state_machine.cpp step_text.cpp triage.cpp
+  SOURCES attention_properties.cpp cache_properties.cpp invalid_calls.cpp merge_properties.cpp
+          properties.cpp search.cpp sequence_properties.cpp state_machine.cpp
+          cases/arena.cpp cases/block_managers.cpp cases/case.cpp cases/generate.cpp
+          cases/inputs.cpp cases/layouts.cpp cases/reach.cpp cases/replay.cpp
+          cases/shape_groups.cpp cases/space.cpp cases/staging.cpp cases/step_text.cpp
+          mistakes/imitation.cpp mistakes/mistakes.cpp mistakes/recognise.cpp mistakes/triage.cpp
+          oracle/cache_model.cpp oracle/oracle.cpp oracle/rounding.cpp
+          shrinking/shrink.cpp shrinking/shrink_steps.cpp
   USES core kernels
   LIBRARIES rapidcheck Threads::Threads
-  TESTS cuda_test.cpp mistakes_test.cpp properties_test.cpp reference_test.cpp search_test.cpp
-        sequence_test.cpp simd_test.cpp
+  TESTS cuda_test.cpp mistakes/mistakes_test.cpp properties_test.cpp reference_test.cpp
+        search_test.cpp sequence_test.cpp simd_test.cpp
   TEST_LIBRARIES kvcontract_cuda_emulator)

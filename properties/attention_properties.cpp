@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "kernels/reference.h"
-#include "properties/choices.h"
-#include "properties/staging.h"
+#include "properties/cases/choices.h"
+#include "properties/cases/staging.h"
 #include "properties/trial.h"
 
 namespace kvcontract {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "properties/choices.h"
-#include "properties/staging.h"
+#include "properties/cases/choices.h"
+#include "properties/cases/staging.h"
 #include "properties/trial.h"
 
 namespace kvcontract {

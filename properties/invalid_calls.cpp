@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/checked.h"
-#include "properties/choices.h"
+#include "properties/cases/choices.h"
 
 namespace kvcontract {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "kernels/operations.h"
-#include "properties/arena.h"
+#include "properties/cases/arena.h"
 
 namespace kvcontract {
 

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "properties/choices.h"
-#include "properties/rounding.h"
-#include "properties/staging.h"
+#include "properties/cases/choices.h"
+#include "properties/cases/staging.h"
+#include "properties/oracle/rounding.h"
 #include "properties/trial.h"
 
 namespace kvcontract {

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "properties/rounding.h"
-#include "properties/staging.h"
+#include "properties/cases/staging.h"
+#include "properties/oracle/rounding.h"
 #include "properties/trial.h"
 
 namespace kvcontract {

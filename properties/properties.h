@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "kernels/implementation.h"
-#include "properties/case.h"
-#include "properties/layouts.h"
-#include "properties/oracle.h"
+#include "properties/cases/case.h"
+#include "properties/cases/layouts.h"
+#include "properties/oracle/oracle.h"
 
 namespace kvcontract {
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels/reference.h"
-#include "properties/imitation.h"
+#include "properties/mistakes/imitation.h"
 #include "properties/search.h"
 
 namespace kvcontract {

@@ -17,11 +17,11 @@
 
 #include "core/stopwatch.h"
 #include "kernels/isolation.h"
-#include "properties/rapidcheck_choices.h"
-#include "properties/replay.h"
-#include "properties/shape_groups.h"
-#include "properties/shrink.h"
-#include "properties/triage.h"
+#include "properties/cases/rapidcheck_choices.h"
+#include "properties/cases/replay.h"
+#include "properties/cases/shape_groups.h"
+#include "properties/mistakes/triage.h"
+#include "properties/shrinking/shrink.h"
 
 namespace kvcontract {
 namespace {

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "kernels/implementation.h"
-#include "properties/generate.h"
+#include "properties/cases/generate.h"
+#include "properties/cases/reach.h"
+#include "properties/cases/space.h"
 #include "properties/properties.h"
-#include "properties/reach.h"
-#include "properties/space.h"
 
 namespace kvcontract {
 

@@ -4,8 +4,8 @@
 
 #include "core/error.h"
 #include "kernels/reference.h"
-#include "properties/replay.h"
-#include "properties/shrink.h"
+#include "properties/cases/replay.h"
+#include "properties/shrinking/shrink.h"
 #include "properties/test_search.h"
 
 namespace kvcontract {

@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "core/text.h"
-#include "properties/staging.h"
+#include "properties/cases/staging.h"
 #include "properties/state_machine.h"
 #include "properties/trial.h"
 

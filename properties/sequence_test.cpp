@@ -5,9 +5,9 @@
 
 #include "core/error.h"
 #include "kernels/reference.h"
-#include "properties/block_managers.h"
-#include "properties/imitation.h"
-#include "properties/replay.h"
+#include "properties/cases/block_managers.h"
+#include "properties/cases/replay.h"
+#include "properties/mistakes/imitation.h"
 #include "properties/search.h"
 
 namespace kvcontract {

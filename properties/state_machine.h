@@ -5,8 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "properties/cache_model.h"
-#include "properties/choices.h"
+#include "properties/cases/choices.h"
+#include "properties/oracle/cache_model.h"
 
 namespace kvcontract {
 

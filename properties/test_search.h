@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "properties/imitation.h"
+#include "properties/mistakes/imitation.h"
 #include "properties/search.h"
 
 namespace kvcontract {

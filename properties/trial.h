@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "kernels/implementation.h"
-#include "properties/arena.h"
-#include "properties/inputs.h"
+#include "properties/cases/arena.h"
+#include "properties/cases/inputs.h"
 #include "properties/invalid_calls.h"
-#include "properties/oracle.h"
+#include "properties/oracle/oracle.h"
 #include "properties/properties.h"
 
 namespace kvcontract {

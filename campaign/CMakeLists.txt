@@ -1,6 +1,0 @@
-kvcontract_layer(campaign
-  SOURCES contract_layouts.cpp declared_operations.cpp deployed_space.cpp fuzz.cpp fuzz_report.cpp
-  USES checks properties
-  LIBRARIES kvcontract_worker
-  TESTS fuzz_test.cpp
-  TEST_LIBRARIES kvcontract_testing)

@@ -1,4 +1,0 @@
-kvcontract_layer(project
-  SOURCES patterns.cpp project.cpp project_file.cpp waivers.cpp
-  USES checks
-  LIBRARIES Threads::Threads)

@@ -1,0 +1,6 @@
+kvcontract_layer(campaign
+  SOURCES contract_layouts.cpp declared_operations.cpp deployed_space.cpp fuzz.cpp fuzz_report.cpp
+  USES check properties
+  LIBRARIES kvcontract_worker
+  TESTS fuzz_test.cpp
+  TEST_LIBRARIES kvcontract_testing)

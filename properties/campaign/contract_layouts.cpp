@@ -1,0 +1,177 @@
+#include "campaign/contract_layouts.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+
+#include "check/compare.h"
+#include "core/error.h"
+#include "language/addressing.h"
+#include "language/shapes.h"
+
+namespace kvcontract {
+namespace {
+
+class ContractLayouts {
+ public:
+  explicit ContractLayouts(const Deployment& deployment)
+      : deployment_(deployment), paged_(has_pages(deployment)) {}
+
+  Layouts of(const Case& test) {
+    std::vector<std::int64_t> sizes{
+        test.query_heads,  test.kv_heads,        test.key_length,
+        test.value_length, test.latent ? 1 : 0,  test.layer,
+        test.layer_count,  test.tensor_parallel, test.pipeline_parallel,
+        test.block_size,   test.num_blocks,      static_cast<std::int64_t>(test.cache_element),
+        test.window};
+    const std::scoped_lock lock(mutex_);
+    if (rules_read_seq_len_) {
+      sizes.push_back(static_cast<std::int64_t>(test.operation));
+      for (const auto [seq_len, query_len] : test.sequences)
+        sizes.insert(sizes.end(), {seq_len, query_len});
+    }
+    if (const auto known = known_.find(sizes); known != known_.end()) return known->second;
+    // An evaluation may do only so much work, and a run has no end of cases.
+    if (!binding_ || known_.size() == 1024) {
+      known_.clear();
+      binding_.emplace(deployment_);
+      cache_layers_ = binding_->runtime.get("cache_layers");
+    }
+    return known_[sizes] = evaluate(test);
+  }
+
+ private:
+  bool has_model() const { return !deployment_.models.empty(); }
+
+  void assume_sizes(const Case& test) {
+    RuntimeScope& runtime = binding_->runtime;
+    // A latent case has the cached width for a key length, which a model's rules do not mean.
+    const auto unless_latent = [&](std::int64_t size) {
+      return test.latent && has_model() ? Value() : size;
+    };
+    const auto if_latent = [&](std::int64_t size) { return test.latent ? size : Value(); };
+    const Value::Map sizes{{"block_count", test.layer_count},
+                           {"cache_layers", has_model() ? cache_layers_ : Value()},
+                           {"attention_head_count", test.query_heads},
+                           {"attention_head_count_kv", unless_latent(test.kv_heads)},
+                           {"key_length", unless_latent(test.key_length)},
+                           {"value_length", unless_latent(test.value_length)},
+                           {"kv_lora_rank", if_latent(test.value_length)},
+                           {"rope_dimension_count", if_latent(test.key_length - test.value_length)},
+                           {"sliding_window", test.window > 0 ? test.window : Value::null()},
+                           {"tensor_parallel", test.tensor_parallel},
+                           {"pipeline_parallel", test.pipeline_parallel},
+                           {"cache_dtype", std::string(name_of(test.cache_element))},
+                           {paged_ ? "block_size" : "max_seq_len", test.block_size},
+                           {paged_ ? "num_blocks" : "batch_size", test.num_blocks}};
+    for (const auto& [name, value] : sizes) runtime.assume(name, value);
+  }
+
+  std::string broken_rule() {
+    RuntimeScope& runtime = binding_->runtime;
+    for (const Rule& rule : runtime.contract().rules) {
+      if (rule.advice.severity != Severity::error || rule_stands(runtime, rule)) continue;
+      std::string message;
+      runtime.in_case({}, [&] { message = runtime.render(rule.advice.message); });
+      return fmt::format("{} has the rule {}{}", runtime.contract().name, rule.id,
+                         message.empty() ? "" : ": " + message);
+    }
+    return {};
+  }
+
+  // Rules that read seq_len must hold for each sequence.
+  std::string broken_rule(const Case& test) {
+    RuntimeScope& runtime = binding_->runtime;
+    const Evaluation::Tracer trace(binding_->evaluation);
+    if (std::string rule = broken_rule(); !rule.empty() || !trace.has_quantity("seq_len"))
+      return rule;
+    rules_read_seq_len_ = true;
+    const bool prompts_only = runtime.get("seq_len_is_prompt") == true;
+    for (const auto [seq_len, query_len] : test.sequences) {
+      const bool is_prompt = test.operation == Operation::prefill && query_len == seq_len;
+      if (seq_len == 0 || (prompts_only && !is_prompt)) continue;
+      const Scope::Supposing supposing(runtime, "seq_len", seq_len);
+      if (std::string rule = broken_rule(); !rule.empty()) return rule;
+    }
+    return {};
+  }
+
+  // False if the layout is of another cache than the case's.
+  bool fit(CacheLayout& layout, const Case& test) const {
+    // A runtime may pad a model's channels. The kernel then uses the first of them.
+    const auto fits = [&](std::int64_t& length, const CacheAddress& address, std::int64_t wanted) {
+      if (has_model() && wanted < length && address.channel_run == length) length = wanted;
+      return length == wanted;
+    };
+    return layout.num_blocks == test.num_blocks && layout.block_size == test.block_size &&
+           fits(layout.key_length, layout.key, test.key_length) &&
+           (test.latent || fits(layout.value_length, layout.value, test.value_length));
+  }
+
+  Layouts evaluate(const Case& test) {
+    RuntimeScope& runtime = binding_->runtime;
+    const std::string& name = runtime.contract().name;
+    const Evaluation::Bound layer(binding_->evaluation, "layer", test.layer);
+    Layouts layouts;
+    try {
+      assume_sizes(test);
+      if (truth_of(runtime.get("latent")) != test.latent) {
+        return {.refusal = fmt::format("{} {} this layer latent", name,
+                                       test.latent ? "does not keep" : "keeps")};
+      }
+      if (std::string rule = broken_rule(test); !rule.empty()) return {.refusal = std::move(rule)};
+      for (std::int64_t rank = 0; rank < test.tensor_parallel * test.pipeline_parallel; ++rank) {
+        const Evaluation::Bound bound(binding_->evaluation, "rank", rank);
+        if (truth_of(runtime.get("holds_layer")) == false) continue;
+        if (!fit(layouts.by_rank.emplace_back(cache_layout(runtime)), test)) {
+          return {.refusal = name + " has no cache of these sizes"};
+        }
+      }
+    } catch (const InputError& error) {
+      return {.refusal = error.what()};
+    }
+    if (layouts.by_rank.empty()) layouts.refusal = "no rank holds this layer";
+    return layouts;
+  }
+
+  const Deployment deployment_;
+  const bool paged_;
+  std::mutex mutex_;
+  std::optional<Binding> binding_;
+  Value cache_layers_;  // a model's, kept so that no case has to go over every layer
+  bool rules_read_seq_len_ = false;
+  std::map<std::vector<std::int64_t>, Layouts> known_;
+};
+
+}  // namespace
+
+LayoutSource contract_layouts(const Deployment& deployment) {
+  return [layouts = std::make_shared<ContractLayouts>(deployment)](const Case& test) {
+    return layouts->of(test);
+  };
+}
+
+bool has_pages(const Deployment& deployment) {
+  const Contract& contract = *deployment.runtime;
+  bool has_cache = false;
+  for (const char* name : {"cache", "key_cache"}) {
+    const Tensor* tensor = contract.find_tensor(name);
+    if (tensor == nullptr) continue;
+    has_cache = true;
+    Binding binding(deployment);
+    const Evaluation::Tracer trace(binding.evaluation);
+    binding.runtime.in_case({}, [&] {
+      for (const std::vector<Form>* forms : {&tensor->forms, &tensor->orders}) {
+        for (const Form* form : possible_forms(binding.runtime, *forms))
+          shape_of(binding.runtime, *form);
+      }
+    });
+    if (trace.has_quantity("num_blocks")) return true;
+  }
+  if (has_cache) return false;
+  throw InputError({.flag = "--runtime " + contract.name},
+                   "it has no cache that a kernel could take");
+}
+
+}  // namespace kvcontract

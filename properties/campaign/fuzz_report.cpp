@@ -1,0 +1,115 @@
+#include "campaign/fuzz_report.h"
+
+#include <fmt/core.h>
+
+#include "core/lists.h"
+#include "core/text.h"
+#include "properties/cases/replay.h"
+#include "properties/cases/step_text.h"
+
+namespace kvcontract {
+namespace {
+
+void add_reach(const Reach& reach, FuzzSummary& summary) {
+  for (const auto& [quantity, range] : reach.sizes) {
+    summary.sizes[std::string(quantity)] = Value::List{range.least, range.most};
+  }
+  for (const auto& [kind, count] : reach.steps) summary.steps[std::string(kind)] = count;
+  for (const Element element : reach.cache_elements)
+    summary.cache_dtypes.emplace_back(std::string(name_of(element)));
+  for (std::size_t index = 0; index < std::size(feature_names); ++index) {
+    const auto found = reach.cases_with.find(static_cast<Feature>(index));
+    summary.features[std::string(feature_names[index])] =
+        found == reach.cases_with.end() ? 0 : found->second;
+  }
+}
+
+Value failing_case(const Counterexample& failure) {
+  Value::Map map = describe(failure.test).map();
+  const std::optional<QueryPlace>& place = failure.outcome.wrong_query;
+  if (!place || !is_attention(failure.test.operation)) return map;
+  const Sequence& sequence = failure.test.sequences[place->sequence];
+  map["wrong_sequence"] = place->sequence;
+  if (sequence.seq_len > 0)
+    map["wrong_token"] = sequence.seq_len - sequence.query_len + place->query;
+  return map;
+}
+
+}  // namespace
+
+Finding finding_for(const Counterexample& failure, const std::vector<std::string_view>& mistakes) {
+  const Property property = failure.outcome.property;
+  Finding finding{
+      .rule = std::string(name_of(property)),
+      .message = fmt::format("{} {}", name_of(failure.test.operation), violation_of(property)),
+      .notes = {failure.outcome.detail},
+      .failing_case = failing_case(failure)};
+  for (std::size_t index = 0; index < failure.test.steps.size(); ++index) {
+    finding.notes.insert(
+        finding.notes.end() - 1,
+        fmt::format("step {}: {}", index + 1, step_phrase(failure.test.steps[index])));
+  }
+  for (std::size_t index = 0; index < mistakes.size(); ++index) {
+    finding.notes.push_back(
+        fmt::format("{}matches {}", index == 0 ? "" : "also ", mistakes[index]));
+  }
+  if (!failure.earlier.empty()) {
+    finding.notes.push_back(
+        fmt::format("it fails only after {} in the same process, so it keeps state between calls",
+                    counted(std::ssize(failure.earlier), "earlier case")));
+  }
+  if (property == Property::repeatable) {
+    finding.notes.emplace_back("a read of memory that was never written can do this too");
+  }
+  if (property == Property::completes &&
+      failure.outcome.detail.find("raised") != std::string::npos) {
+    finding.fix =
+        "if it does not support such a case, raise NotImplementedError, or fix the sizes with "
+        "--set";
+  }
+  if (property == Property::nan_poison) {
+    finding.fix =
+        "skip unused slots instead of weighting them by zero; or, if they never hold NaN "
+        "where this kernel runs, give --without nan-poison";
+  }
+  return finding;
+}
+
+void add_coverage(const SearchResult& result, Report& report) {
+  FuzzSummary& summary = *report.fuzz;
+  summary.cases = result.cases();
+  summary.declined = result.declined();
+  summary.seconds = result.seconds;
+  add_reach(result.reach, summary);
+
+  std::map<Operation, Coverage> by_operation;
+  for (const Coverage& each : result.coverage) {
+    Coverage& total = by_operation[each.topic.operation];
+    total.cases += each.cases;
+    if (total.obstacle.empty() || (each.declined > 0 && total.declined == 0))
+      total.obstacle = each.obstacle;
+    total.declined += each.declined;
+    const Compared compared{std::string(name_of(each.topic.property)),
+                            std::string(name_of(each.topic.operation))};
+    if (each.cases > 0 && !contains(report.compared, compared)) {
+      report.compared.push_back(compared);
+    }
+  }
+  for (const auto& [operation, total] : by_operation) {
+    const std::string name(name_of(operation));
+    if (total.cases > 0) summary.operations[name] = total.cases;
+    if (total.declined == 0 && (total.cases > 0 || result.failure)) continue;
+    const std::string reason = total.declined > 0
+                                   ? fmt::format("the kernel declined {}: {}",
+                                                 counted(total.declined, "case"), total.obstacle)
+                               : total.obstacle.empty() ? "the run ended before its turn"
+                                                        : "no case fits: " + total.obstacle;
+    if (summary.cases > 0) {
+      report.unchecked.push_back({Unchecked::Kind::open, name, reason});
+    } else if (report.count(Unchecked::Kind::blocking) == 0) {
+      report.unchecked.push_back({Unchecked::Kind::blocking, name, reason});
+    }
+  }
+}
+
+}  // namespace kvcontract

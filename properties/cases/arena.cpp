@@ -1,0 +1,154 @@
+#include "properties/cases/arena.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "kernels/isolation.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr std::size_t most_dense_bytes = 1 << 20;
+constexpr std::size_t usual_guard_bytes = 256;
+constexpr std::size_t shared_guard_bytes = 1024;
+
+// AddressSanitizer's own guards see reads as well, if ours are not in the way.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr std::size_t dense_guard_bytes = 0;
+#elif defined(__has_feature)
+constexpr std::size_t dense_guard_bytes = __has_feature(address_sanitizer) ? 0 : usual_guard_bytes;
+#else
+constexpr std::size_t dense_guard_bytes = usual_guard_bytes;
+#endif
+
+std::size_t os_page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
+
+std::size_t whole_pages(std::size_t bytes) {
+  return (bytes + os_page_bytes() - 1) / os_page_bytes() * os_page_bytes();
+}
+
+// For each of the system's pages, whether it may have been touched.
+std::vector<unsigned char> touched_pages(std::byte* memory, std::size_t bytes) {
+  std::vector<unsigned char> pages(whole_pages(bytes) / os_page_bytes());
+  if (mincore(memory, bytes, pages.data()) != 0) std::fill(pages.begin(), pages.end(), 1);
+  return pages;
+}
+
+}  // namespace
+
+Buffer::Buffer(std::string name, Element element, std::int64_t count, float fill,
+               Isolation* isolation)
+    : name_(std::move(name)), element_(element), count_(count) {
+  const auto bytes = static_cast<std::size_t>(count * bytes_of(element));
+  sparse_ = bytes > most_dense_bytes;
+  guard_bytes_ = sparse_                ? os_page_bytes()
+                 : isolation != nullptr ? shared_guard_bytes
+                                        : dense_guard_bytes;
+  total_bytes_ = bytes + 2 * guard_bytes_;
+  if (isolation != nullptr) total_bytes_ = whole_pages(total_bytes_);
+  actual_ = isolation != nullptr ? isolation->allocate(total_bytes_) : own_memory();
+  expected_ = own_memory();
+  if (sparse_) return;
+  with_codec(element, [&](auto codec) {
+    using Bits = typename decltype(codec)::Bits;
+    for (std::byte* memory : {actual_.get(), expected_.get()}) {
+      std::fill_n(reinterpret_cast<Bits*>(memory), total_bytes_ / sizeof(Bits), codec.encode(fill));
+    }
+  });
+}
+
+Buffer::Memory Buffer::own_memory() const {
+  if (!sparse_) return Memory(new std::byte[total_bytes_]);
+  void* memory = mmap(nullptr, total_bytes_, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  madvise(memory, total_bytes_, MADV_NOHUGEPAGE);  // or touching one row would take 2 MiB
+  return {static_cast<std::byte*>(memory),
+          [bytes = total_bytes_](std::byte* mapped) { munmap(mapped, bytes); }};
+}
+
+void Buffer::write(Twin twin, std::int64_t first, std::span<const std::int64_t> offsets,
+                   const float* values) {
+  with_codec(element_, [&](auto codec) {
+    using Bits = typename decltype(codec)::Bits;
+    Bits* actual = static_cast<Bits*>(data()) + first;
+    Bits* expected = reinterpret_cast<Bits*>(expected_.get() + guard_bytes_) + first;
+    for (std::size_t index = 0; index < offsets.size(); ++index) {
+      const Bits bits = codec.encode(values[index]);
+      expected[offsets[index]] = bits;
+      if (twin == Twin::both) actual[offsets[index]] = bits;
+    }
+  });
+}
+
+float Buffer::take(std::int64_t index) {
+  const std::size_t byte = guard_bytes_ + index * bytes_of(element_);
+  std::memcpy(expected_.get() + byte, actual_.get() + byte, bytes_of(element_));
+  return load_element(element_, data(), index);
+}
+
+std::string Buffer::describe_byte(std::size_t byte) const {
+  const auto slot = static_cast<std::int64_t>(byte) / bytes_of(element_);
+  const std::int64_t index = slot - static_cast<std::int64_t>(guard_bytes_) / bytes_of(element_);
+  std::string meaning = index < 0 || index >= count_ ? "outside the buffer" : "";
+  if (meaning.empty() && explain) meaning = explain(index);
+  return fmt::format("{}[{}]{} is {}, but should be {}", name_, index,
+                     meaning.empty() ? "" : fmt::format(" ({})", meaning),
+                     load_element(element_, actual_.get(), slot),
+                     load_element(element_, expected_.get(), slot));
+}
+
+std::string Buffer::first_difference() const {
+  const auto search = [&](std::size_t first, std::size_t count) -> std::string {
+    const std::byte* actual = actual_.get() + first;
+    const std::byte* expected = expected_.get() + first;
+    if (std::memcmp(actual, expected, count) == 0) return {};
+    return describe_byte(std::mismatch(actual, actual + count, expected).first - actual_.get());
+  };
+  if (!sparse_) return search(0, total_bytes_);
+
+  const std::size_t page_bytes = os_page_bytes();
+  const auto actual_pages = touched_pages(actual_.get(), total_bytes_);
+  const auto expected_pages = touched_pages(expected_.get(), total_bytes_);
+  for (std::size_t page = 0; page < actual_pages.size(); ++page) {
+    if (((actual_pages[page] | expected_pages[page]) & 1) == 0) continue;
+    const std::size_t first = page * page_bytes;
+    std::string difference = search(first, std::min(page_bytes, total_bytes_ - first));
+    if (!difference.empty()) return difference;
+  }
+  return {};
+}
+
+const std::byte* Arena::keep_bytes(const char* name, std::span<const std::byte> bytes,
+                                   std::size_t item_bytes) {
+  Kept& kept = kept_.emplace_back(Kept{name, item_bytes, nullptr, {bytes.begin(), bytes.end()}});
+  if (isolation_ != nullptr) {
+    kept.expected.resize(whole_pages(bytes.size() + 1));
+    kept.actual = isolation_->allocate(kept.expected.size());
+  } else {
+    kept.actual.reset(new std::byte[bytes.size()]);
+  }
+  std::copy(bytes.begin(), bytes.end(), kept.actual.get());
+  return kept.actual.get();
+}
+
+std::string Arena::first_difference() const {
+  for (const auto& [name, item_bytes, actual, expected] : kept_) {
+    if (expected.empty() || std::memcmp(actual.get(), expected.data(), expected.size()) == 0)
+      continue;
+    const auto changed = std::mismatch(expected.begin(), expected.end(), actual.get()).first;
+    return fmt::format("{}[{}] was changed, but is only to be read", name,
+                       (changed - expected.begin()) / item_bytes);
+  }
+  for (const Buffer& buffer : buffers_) {
+    if (std::string difference = buffer.first_difference(); !difference.empty()) return difference;
+  }
+  return {};
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,395 @@
+#include "properties/cases/generate.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "core/checked.h"
+#include "core/lists.h"
+#include "properties/state_machine.h"
+
+namespace kvcontract {
+namespace {
+
+// To make, store and decode it.
+double work_per_token(const Case& test) {
+  return static_cast<double>((test.key_length + test.value_length + 32) *
+                             (test.query_heads + 8 * test.kv_heads));
+}
+
+// Draws one case, which may yet break a rule.
+class Draft {
+ public:
+  Draft(const Space& space, const Topic& topic, Choices& choices, double work, int doublings,
+        const Case* shape)
+      : space_(space),
+        kind_(space.layer_kinds[topic.layer_kind]),
+        choices_(choices),
+        work_(work),
+        large_(doublings > 0),
+        thin_(large_ && !choices.one_in(4)),
+        wide_(thin_ ? static_cast<Wide>(choices.below(3)) : Wide::nothing),
+        passes_window_(doublings == 3) {
+    test_.operation = topic.operation;
+    test_.property = topic.property;
+    draw_layer();
+    draw_storage();
+    if (shape != nullptr) take_shape(*shape);
+    if (is_attention(test_.operation)) draw_softmax();
+    draw_sequences();
+    draw_pool();
+    if (test_.operation == Operation::sequence) draw_course(topic.methods);
+    set("sliding_window", test_.window);
+    set("precision", 0);
+    const bool one_call = test_.operation != Operation::sequence;
+    set("log_sum_exp", flag(one_call && sometimes(Feature::log_sum_exp, 2)));
+    set("strided", flag(one_call && sometimes(Feature::strided, 2)));
+    // Among thousands of tokens, only these two show that one was lost.
+    const Pattern counting = choices_.one_in(3) ? Pattern::comb : Pattern::one_hot;
+    set("pattern", large_ && choices_.one_in(2)
+                       ? static_cast<std::int64_t>(counting)
+                       : choices_.between(0, std::ssize(pattern_names) - 1));
+    set("seed", choices_.between(0, 0xffff));
+    set("repeats", 1);
+  }
+
+  const Case& test() const { return test_; }
+
+ private:
+  enum class Wide { nothing, channels, group };
+
+  static std::int64_t flag(bool on) { return on ? 1 : 0; }
+  bool sometimes(Feature feature, int one_in) {
+    return space_.has(feature) && choices_.one_in(one_in);
+  }
+  bool is_fixed(std::string_view name) const { return space_.allowed(name, kind_) != nullptr; }
+  std::int64_t fixed_or(std::string_view name, std::int64_t drawn) {
+    const auto* values = space_.allowed(name, kind_);
+    return values != nullptr ? choices_.among(*values) : drawn;
+  }
+  void set(std::string_view name, std::int64_t drawn) {
+    find_field(name)->set(test_, fixed_or(name, drawn));
+  }
+
+  std::int64_t divisor_of(std::int64_t number) {
+    std::vector<std::int64_t> divisors;
+    for (std::int64_t divisor = 1; divisor <= number; ++divisor) {
+      if (number % divisor == 0) divisors.push_back(divisor);
+    }
+    return choices_.among(divisors);
+  }
+
+  // Odd sizes for the tails of vectors, and the sizes that models have.
+  std::int64_t channel_count() {
+    if (wide_ == Wide::channels) return choices_.one_of({64, 128, 128, 256});
+    if (thin_) return choices_.one_of({4, 8, 16});
+    if (choices_.one_in(8)) return choices_.one_of({48, 72, 112, 112, 120, 160, 256, 512, 576});
+    if (choices_.one_in(2)) return choices_.one_of({8, 16, 24, 32, 40, 64, 80, 96, 128, 192, 256});
+    return choices_.between(1, 37);
+  }
+
+  std::int64_t group_size() {
+    if (wide_ == Wide::group) return choices_.one_of({4, 7, 8, 16});
+    if (thin_) return choices_.one_of({1, 2});
+    if (choices_.one_in(16)) return choices_.one_of({6, 12, 17, 32, 71});
+    return choices_.one_of({1, 1, 2, 2, 3, 4, 5, 7, 8, 16});
+  }
+
+  std::int64_t kv_head_count() {
+    return choices_.one_in(16) ? choices_.one_of({12, 16, 32, 40})
+                               : choices_.one_of({1, 2, 2, 3, 4, 5, 8});
+  }
+
+  void draw_layer() {
+    set("latent", flag(sometimes(Feature::latent, 6)));
+    const std::int64_t query_heads = fixed_or("attention_head_count", 0);
+    set("attention_head_count_kv", test_.latent      ? 1
+                                   : query_heads > 0 ? divisor_of(query_heads)
+                                   : thin_           ? choices_.one_of({1, 1, 2})
+                                                     : kv_head_count());
+    test_.query_heads = query_heads > 0 ? query_heads : test_.kv_heads * group_size();
+    set("key_length",
+        choices_.one_in(4) ? channel_count() : fixed_or("value_length", channel_count()));
+    set("value_length", test_.latent         ? choices_.between(1, test_.key_length)
+                        : choices_.one_in(4) ? channel_count()
+                                             : test_.key_length);
+    const std::int64_t stages = fixed_or("pipeline_parallel", 0);
+    set("block_count", std::max<std::int64_t>(stages, 1) + choices_.between(0, 2));
+    set("layer", choices_.between(0, test_.layer_count - 1));
+    test_.pipeline_parallel = stages > 0 ? stages : choices_.one_of({1, 1, 1, 2, 3});
+    if (stages == 0) test_.pipeline_parallel = std::min(test_.pipeline_parallel, test_.layer_count);
+  }
+
+  void draw_storage() {
+    const bool sharded = test_.property == Property::shards_concatenate || choices_.one_in(6);
+    set("tensor_parallel", sharded ? choices_.one_of({2, 2, 3, 4, 8}) : 1);
+    set("block_size", choices_.one_in(2) ? choices_.one_of({8, 16, 16, 32, 64, 128, 256})
+                                         : choices_.between(1, 7));
+    // Without pages, a block is all the room that a sequence has.
+    if (const auto* lengths = space_.allowed("seq_len", kind_); lengths != nullptr && !space_.paged)
+      set("block_size", std::max(test_.block_size, std::ranges::max(*lengths)));
+    // The wider types, twice as often as each of the four 8-bit ones.
+    set("cache_dtype", choices_.one_of({0, 0, 1, 1, 2, 2, 3, 4, 5, 6}));
+    const bool quantised = is_quantised(test_.cache_element);
+    set("query_dtype", quantised || sometimes(Feature::mixed_precision, 3)
+                           ? choices_.between(0, static_cast<std::int64_t>(Element::bf16))
+                           : static_cast<std::int64_t>(test_.cache_element));
+    set("token_scales",
+        flag(has_chosen_scales(test_.cache_element) && sometimes(Feature::token_scales, 2)));
+    set("layout",
+        !space_.has(Feature::any_layout) || choices_.one_in(4) ? 0 : choices_.between(0, 0xffff));
+  }
+
+  void take_shape(const Case& shape) {
+    for (const char* name :
+         {"latent", "attention_head_count", "attention_head_count_kv", "key_length", "value_length",
+          "block_count", "layer", "pipeline_parallel", "tensor_parallel", "block_size",
+          "cache_dtype", "query_dtype", "token_scales", "layout"}) {
+      const Field& field = *find_field(name);
+      field.set(test_, field.get(shape));
+    }
+  }
+
+  void draw_softmax() {
+    set("scale_percent", choices_.one_of({100, 100, 25, 70, 300}));
+    set("sliding_window", sometimes(Feature::window, 3)
+                              ? near_an_edge(1, large_ ? 4096 : 3 * test_.block_size + 40)
+                              : 0);
+    set("soft_cap", sometimes(Feature::softcap, 3) ? choices_.one_of({2, 30, 50}) : 0);
+    set("alibi", flag(sometimes(Feature::alibi, 3)));
+    set("sinks", flag(sometimes(Feature::sinks, 3)));
+  }
+
+  // Often on or beside the end of a page, the window, or a tile or split that a kernel may have.
+  std::int64_t near_an_edge(std::int64_t least, std::int64_t most) {
+    // A multiple of a large tile is one of every smaller tile too.
+    const auto top = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(most) >> 1));
+    const std::int64_t tile =
+        std::int64_t{1} << choices_.between(large_ ? std::max(top - 2, 0) : std::min(top, 2), top);
+    const std::int64_t unit = large_ && choices_.one_in(2)
+                                  ? tile
+                                  : choices_.one_of({0, test_.block_size, test_.window, tile});
+    const std::int64_t first = unit == 0 ? 0 : std::max<std::int64_t>(ceil_div(least, unit), 1);
+    if (unit == 0 || first > most / unit) return choices_.between(least, most);
+    const std::int64_t edge = unit * choices_.between(first, most / unit);
+    return std::clamp(edge + choices_.one_of({0, 0, 1, -1}), least, most);
+  }
+
+  Sequence draw_sequence(double work) {
+    // What the work buys: tokens in the cache, and pairs of a query and a token.
+    const auto channels = static_cast<double>(test_.key_length + test_.value_length + 32);
+    const double pairs = work / channels / static_cast<double>(test_.query_heads);
+    const double tokens = work / work_per_token(test_);
+    const auto up_to = [](double affordable, std::int64_t most) {
+      return std::min(static_cast<std::int64_t>(affordable) + 1, most);
+    };
+
+    const bool decodes = test_.operation == Operation::decode ||
+                         (test_.operation != Operation::prefill && choices_.one_in(2));
+    const bool whole = !decodes && choices_.one_in(2);
+    const double length = whole ? std::min(tokens, std::sqrt(pairs)) : tokens;
+    const std::int64_t room = space_.paged ? space_.longest_sequence : test_.block_size;
+    std::int64_t longest = up_to(length + 2, room);
+    std::int64_t shortest = large_ ? longest / 2 + 1 : 1;
+    if (passes_window_ && !whole && test_.window >= shortest &&
+        test_.window < std::min<std::int64_t>(room, 1 << 14)) {
+      shortest = test_.window + 1;
+      longest = std::min(shortest + test_.window / 8, room);
+    }
+    // An empty sequence is a padding slot to append, and every append kernel must take those.
+    const bool empty =
+        (space_.has(Feature::empty_sequences) || test_.operation == Operation::append) &&
+        space_.paged && choices_.one_in(8);
+    const std::int64_t seq_len = fixed_or("seq_len", empty ? 0 : near_an_edge(shortest, longest));
+    if (decodes || (seq_len == 0 && test_.operation == Operation::append)) return {seq_len, 1};
+    if (seq_len == 0 || sometimes(Feature::empty_sequences, 12)) return {seq_len, 0};
+    const std::int64_t most_queries = up_to(pairs / static_cast<double>(seq_len) + 2, seq_len);
+    return {seq_len, whole && !is_fixed("seq_len") ? seq_len : near_an_edge(1, most_queries)};
+  }
+
+  void draw_sequences() {
+    const std::int64_t usual = choices_.one_in(large_ ? 8 : 16) ? near_an_edge(1, large_ ? 300 : 40)
+                               : large_ ? choices_.one_of({1, 1, 2, 3, 5, 9})
+                                        : choices_.between(1, 4);
+    const std::int64_t least = test_.property == Property::rows_independent ? 2 : 1;
+    test_.sequences.resize(fixed_or("batch_size", std::max(usual, least)));
+    // Steps go over the same tokens again and again.
+    const double passes = large_ && test_.operation == Operation::sequence ? 16 : 1;
+    const double share = work_ / passes / static_cast<double>(test_.sequences.size());
+    // Splits that suit the longest sequence leave the short ones beside it with empty ones.
+    const bool ragged = large_ && !choices_.one_in(4);
+    for (Sequence& sequence : test_.sequences)
+      sequence = draw_sequence(ragged ? share / 64 : share);
+    if (ragged)
+      test_.sequences[choices_.below(test_.sequences.size())] = draw_sequence(work_ / passes);
+  }
+
+  void draw_pool() {
+    const bool whole_pool =
+        test_.operation == Operation::roll || test_.operation == Operation::resize;
+    std::int64_t pool = std::max<std::int64_t>(test_.pages_needed(), 1) + choices_.between(0, 3) +
+                        flag(test_.operation == Operation::copy);
+    if (!whole_pool && sometimes(Feature::huge_pool, 8)) pool = std::max(pool, huge_pool());
+    set("num_blocks", pool);
+    set("page_order", !space_.paged        ? 0
+                      : choices_.one_in(8) ? choices_.between(0, 1)
+                                           : choices_.between(0, 0xffff));
+    set("shared_pages",
+        space_.paged && sometimes(Feature::shared_prefix, 3) ? choices_.one_of({1, 2, 1000}) : 0);
+    set("spare_columns", choices_.one_of({0, 0, 1, 3}));
+    set("amount", amount());
+  }
+
+  // The sequences that were drawn become limits for the steps. The pool is tight, so leaks show.
+  void draw_course(std::set<Method> methods) {
+    const bool paged = methods.contains(Method::allocate);
+    if (!space_.has(Feature::shared_prefix)) methods.erase(Method::fork);
+    if (!paged) set("num_blocks", std::ssize(test_.sequences));
+    if (paged && !is_fixed("batch_size")) test_.sequences.emplace_back();  // room for a fork
+    set("shared_pages", 0);
+    test_.steps = draw_steps(test_, methods, choices_);
+    test_.sequences = course_of(test_).sequences;
+    if (!paged) return;
+    set("num_blocks",
+        std::max<std::int64_t>(test_.pages_needed(), 1) + choices_.one_of({0, 0, 0, 1, 3}));
+  }
+
+  // Page ids that pass 2^16, and offsets that pass 2^32. A page may hold one layer or all of them.
+  std::int64_t huge_pool() {
+    const std::int64_t page = test_.block_size *
+                              std::max<std::int64_t>(test_.kv_heads / test_.tensor_parallel, 1) *
+                              test_.key_length * choices_.one_of({1, 2 * test_.layer_count});
+    return std::clamp<std::int64_t>((std::int64_t{3} << 31) / page, choices_.one_of({3 << 15, 1}),
+                                    std::numeric_limits<std::int32_t>::max());
+  }
+
+  std::int64_t amount() {
+    if (test_.operation == Operation::roll) return choices_.between(0, test_.block_size + 1);
+    if (test_.operation == Operation::resize) return choices_.between(1, test_.num_blocks + 2);
+    if (test_.property == Property::chunked_equals_whole) {
+      const std::int64_t queries = test_.sequences[0].query_len;
+      return near_an_edge(queries / 4 + 1, queries / 2 + 1);
+    }
+    const bool counts = test_.operation == Operation::copy || test_.operation == Operation::merge ||
+                        test_.property == Property::parts_merge_to_whole;
+    return counts ? choices_.between(1, 4) : 0;
+  }
+
+  const Space& space_;
+  const Allowed& kind_;
+  Choices& choices_;
+  double work_;
+  bool large_;
+  bool thin_;           // few heads and channels, which buys the most tokens
+  Wide wide_;           // but for this, as some faults need a real size and a long context
+  bool passes_window_;  // whatever the work, since a model's window may be past what that buys
+  Case test_;
+};
+
+// Enough for a few pages of tokens, however wide the layer is fixed to be.
+double usual_work_for(const Space& space, const Allowed& kind) {
+  constexpr double tokens = 129;
+  const auto least = [&](std::string_view name) {
+    const auto* values = space.allowed(name, kind);
+    return values == nullptr ? 1 : *std::min_element(values->begin(), values->end());
+  };
+  const Case narrowest{.query_heads = least("attention_head_count"),
+                       .kv_heads = least("attention_head_count_kv"),
+                       .key_length = least("key_length"),
+                       .value_length = least("value_length")};
+  return std::max(space.usual_work, tokens * work_per_token(narrowest));
+}
+
+}  // namespace
+
+bool provides(const Implementation& implementation, Operation operation) {
+  // clang-format off
+  switch (operation) {
+    case Operation::append:   return implementation.append != nullptr;
+    case Operation::copy:     return implementation.copy_blocks != nullptr;
+    case Operation::roll:     return implementation.roll != nullptr;
+    case Operation::resize:   return implementation.resize != nullptr;
+    case Operation::merge:    return implementation.merge != nullptr;
+    case Operation::sequence: return !implementation.caches.empty();
+    default:                  return implementation.attend != nullptr;
+  }
+  // clang-format on
+}
+
+std::vector<Topic> topics_of(const Space& space, const Implementation& implementation) {
+  const auto asked = [&](std::string_view name, auto value) {
+    const auto* values = space.allowed(name, {});
+    return values == nullptr || contains(*values, static_cast<std::int64_t>(value));
+  };
+  std::vector<Topic> topics;
+  for (std::size_t p = 0; p < std::size(property_names); ++p) {
+    const auto property = static_cast<Property>(p);
+    if (!asked("property", property) ||
+        (property == Property::nan_poison && !space.has(Feature::nan_poison)) ||
+        (property == Property::refuses_invalid && !space.has(Feature::invalid)) ||
+        (property == Property::layouts_agree && !space.has(Feature::any_layout)) ||
+        (property == Property::parts_merge_to_whole && !space.has(Feature::log_sum_exp)) ||
+        (property == Property::page_order && !space.paged)) {
+      continue;
+    }
+    for (std::size_t o = 0; o < std::size(operation_names); ++o) {
+      const auto operation = static_cast<Operation>(o);
+      if (!asked("operation", operation) || !applies(property, operation) ||
+          !provides(implementation, operation)) {
+        continue;
+      }
+      // Whole tensors cannot show what makes these calls invalid.
+      if (implementation.isolation && property == Property::refuses_invalid &&
+          (operation == Operation::resize || operation == Operation::merge)) {
+        continue;
+      }
+      for (std::size_t kind = 0; kind < space.layer_kinds.size(); ++kind) {
+        if (operation != Operation::sequence) {
+          topics.push_back({operation, property, kind});
+          continue;
+        }
+        for (const CacheClass& each : implementation.caches) {
+          topics.push_back({operation, property, kind, each.methods});
+        }
+      }
+    }
+  }
+  return topics;
+}
+
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings,
+                const Case* shape) {
+  constexpr int most_drafts = 400;
+  constexpr int most_drafts_of_the_shape = 24;
+  const double usual_work = usual_work_for(space, space.layer_kinds[topic.layer_kind]);
+  // Most cases are small, since many small cases find more than a few large ones.
+  const double work = std::ldexp(
+      usual_work,
+      doublings > 0 ? doublings : -static_cast<int>(choices.one_of({7, 6, 5, 4, 3, 2, 1, 0})));
+  double tolerated_work = 2 * std::max(work, usual_work);
+  std::map<std::string, int> refusals;
+  for (int draft = 0; draft < most_drafts; ++draft) {
+    const Case test = Draft(space, topic, choices, work, doublings,
+                            draft < most_drafts_of_the_shape ? shape : nullptr)
+                          .test();
+    std::string refusal = why_malformed(test);
+    const auto overflows = [&](const Sequence& each) { return each.seq_len > test.block_size; };
+    if (!space.paged && std::ranges::any_of(test.sequences, overflows))
+      refusal = "a sequence would be longer than its cache";
+    if (refusal.empty() && work_of(test) > tolerated_work) {
+      tolerated_work *= 1.5;
+      continue;
+    }
+    if (refusal.empty()) refusal = why_unrunnable(test, space.layouts);
+    if (refusal.empty()) return {test};
+    ++refusals[refusal];
+  }
+  const auto commonest = std::max_element(refusals.begin(), refusals.end(),
+                                          [](auto& a, auto& b) { return a.second < b.second; });
+  return {.refusal =
+              commonest == refusals.end() ? "every case would be too large" : commonest->first};
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,43 @@
+// From decisions to a case.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "kernels/implementation.h"
+#include "properties/cases/case.h"
+#include "properties/cases/choices.h"
+#include "properties/cases/space.h"
+
+namespace kvcontract {
+
+// One thing to establish: a property of an operation, on a kind of layer.
+struct Topic {
+  Operation operation = Operation::decode;
+  Property property = Property::paged_equals_dense;
+  std::size_t layer_kind = 0;
+  std::set<Method> methods;  // of the cache class, for a sequence of operations
+
+  bool operator==(const Topic&) const = default;
+};
+
+bool provides(const Implementation& implementation, Operation operation);
+
+// Those that the space asks for and the implementation can be asked, the most basic first.
+std::vector<Topic> topics_of(const Space& space, const Implementation& implementation);
+
+struct Drawn {
+  std::optional<Case> test;
+  std::string refusal;  // if there is none: what was most often wrong with those tried
+};
+
+// A runnable case on the topic, within the space. With `doublings`, a large one: its work is the
+// space's usual, doubled that many times, and most of it goes into one long sequence.
+// It takes the heads, channels, page size, dtypes and layout of `shape`, if it can.
+Drawn draw_case(const Space& space, const Topic& topic, Choices& choices, int doublings = 0,
+                const Case* shape = nullptr);
+
+}  // namespace kvcontract

@@ -1,0 +1,170 @@
+#include "properties/mistakes/recognise.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/stopwatch.h"
+#include "properties/mistakes/imitation.h"
+#include "properties/oracle/rounding.h"
+
+namespace kvcontract {
+namespace {
+
+// The bound is that of the right result. A wrong one may be far larger, and round as much more.
+bool alike(const std::vector<double>& ours, const std::vector<double>& theirs,
+           const std::vector<double>& bound, std::int64_t row_length, double relative) {
+  for (std::size_t first = 0; first < ours.size(); first += row_length) {
+    double size = 0;
+    for (std::size_t index = first; index < first + row_length; ++index) {
+      if (std::isfinite(ours[index])) size = std::max(size, std::abs(ours[index]));
+    }
+    for (std::size_t index = first; index < first + row_length; ++index) {
+      const bool both_broken = !std::isfinite(ours[index]) && !std::isfinite(theirs[index]);
+      const bool near = std::abs(ours[index] - theirs[index]) <= 2 * bound[index] + relative * size;
+      if (!both_broken && !near) return false;
+    }
+  }
+  return true;
+}
+
+// What a kernel did with one case.
+class Behaviour {
+ public:
+  enum class Likeness { same, different, unknown };
+
+  Behaviour(const Implementation& implementation, const Case& test, const LayoutSource& layouts)
+      : test_(test), layouts_(layouts) {
+    if (!has_results()) {
+      outcome_ = check_case(implementation, test, layouts);
+    } else if ((results_ = attention_results(implementation, test, layouts))) {
+      bound_ = dense_attention(test, make_inputs(test)).bound;
+    }
+  }
+
+  Likeness compare(const Implementation& other) const {
+    if (!has_results()) {
+      if (outcome_.kind == Outcome::Kind::declined) return Likeness::unknown;
+      const Outcome theirs = check_case(other, test_, layouts_);
+      return theirs.detail == outcome_.detail ? Likeness::same : Likeness::different;
+    }
+    if (!results_) return Likeness::unknown;
+    // What lies outside a buffer cannot be foretold.
+    const std::optional<Results> theirs = attention_results(other, test_, layouts_);
+    if (!theirs) return Likeness::unknown;
+    const double relative = 1e-3 + 8 * roundoff_of(test_);
+    const bool same =
+        alike(theirs->output, results_->output, bound_.output, test_.value_length, relative) &&
+        alike(theirs->log_sum_exp, results_->log_sum_exp, bound_.log_sum_exp, 1, relative);
+    return same ? Likeness::same : Likeness::different;
+  }
+
+ private:
+  bool has_results() const {
+    return is_attention(test_.operation) && test_.property != Property::refuses_invalid;
+  }
+
+  const Case& test_;
+  const LayoutSource& layouts_;
+  Outcome outcome_;
+  std::optional<Results> results_;
+  Results bound_;
+};
+
+// The failing case, which has what the fault needs, with the longer sequences of a fresh one.
+Case grown(Case test, const Case& fresh) {
+  test.sequences = fresh.sequences;
+  test.num_blocks = std::max(fresh.num_blocks, test.pages_needed() + 1);
+  test.page_order = fresh.page_order;
+  test.seed = fresh.seed;
+  return test;
+}
+
+std::vector<Case> witnesses(const Space& space, const Counterexample& failure) {
+  constexpr std::size_t fresh_cases = 32;
+  constexpr double most_witness_work = 0x1p26;
+  std::vector<Case> cases{failure.test};
+  if (work_of(failure.unshrunk) < most_witness_work) cases.push_back(failure.unshrunk);
+  SeededChoices choices(0, 8);
+  for (std::size_t count = 0; count < fresh_cases; ++count) {
+    const Topic topic{failure.test.operation, failure.test.property,
+                      count % space.layer_kinds.size()};
+    const std::optional<Case> fresh = draw_case(space, topic, choices).test;
+    if (!fresh) continue;
+    for (const Case& test : {*fresh, grown(failure.test, *fresh)}) {
+      if (why_unrunnable(test, space.layouts).empty() && keeps_to(space, test) &&
+          work_of(test) < most_witness_work / 8) {
+        cases.push_back(test);
+      }
+    }
+  }
+  return cases;
+}
+
+}  // namespace
+
+std::vector<std::string_view> matching_mistakes(const Implementation& implementation,
+                                                const Space& space, const Counterexample& failure) {
+  // A crash or a hang leaves no output to match, and the known mistakes are those of single calls.
+  if (failure.outcome.property == Property::completes || !failure.test.steps.empty()) return {};
+  if (failure.outcome.property == Property::repeatable || !failure.earlier.empty()) return {};
+  struct Suspect {
+    std::string_view description;
+    Implementation kernel;
+    bool reproduced = false;  // a wrong result, at least once
+  };
+  std::vector<Suspect> suspects;
+  for (const KernelMistake& known : known_mistakes()) {
+    Implementation kernel = imitation(known.mistake);
+    // Under NaN, all mistakes that read unused memory look alike.
+    const Outcome theirs = check_case(kernel, failure.test, space.layouts);
+    if (theirs.violated() && (failure.outcome.property != Property::nan_poison ||
+                              theirs.property == Property::nan_poison)) {
+      suspects.push_back({known.description, std::move(kernel)});
+    }
+  }
+  // A user's kernel may be slow. Too few witnesses would name a mistake by coincidence.
+  constexpr double most_seconds = 5;
+  constexpr int fewest_witnesses = 16;
+  const Stopwatch stopwatch;
+  int heard = 0;
+  for (const Case& test : witnesses(space, failure)) {
+    const bool late = implementation.isolation && stopwatch.seconds() > most_seconds;
+    if (late && heard < fewest_witnesses) return {};
+    if (late || suspects.empty()) break;
+    ++heard;
+    const Behaviour behaviour(implementation, test, space.layouts);
+    std::vector<Suspect> remaining;
+    for (Suspect& suspect : suspects) {
+      const Behaviour::Likeness likeness = behaviour.compare(suspect.kernel);
+      if (likeness == Behaviour::Likeness::different) continue;
+      if (likeness == Behaviour::Likeness::same && !suspect.reproduced) {
+        suspect.reproduced = check_case(suspect.kernel, test, space.layouts).violated();
+      }
+      remaining.push_back(std::move(suspect));
+    }
+    suspects = std::move(remaining);
+  }
+  std::vector<std::string_view> descriptions;
+  for (const Suspect& suspect : suspects) {
+    if (suspect.reproduced) descriptions.push_back(suspect.description);
+  }
+  return descriptions;
+}
+
+std::optional<Precision> excusing_precision(const Implementation& implementation,
+                                            const Space& space, const Counterexample& failure) {
+  // With extreme logits, coarse arithmetic excuses nearly anything.
+  if (failure.outcome.property != Property::paged_equals_dense || !failure.earlier.empty() ||
+      failure.test.precision != Precision::f32 || failure.test.pattern == Pattern::extreme)
+    return std::nullopt;
+  for (const Precision precision : {Precision::f16, Precision::bf16}) {
+    const auto holds = [&](Case test) {
+      test.precision = precision;
+      return check_case(implementation, test, space.layouts).kind == Outcome::Kind::held;
+    };
+    if (holds(failure.test) && holds(failure.unshrunk)) return precision;
+  }
+  return std::nullopt;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,6 @@
+kvcontract_layer(check
+  SOURCES check.cpp compare.cpp comparison.cpp findings.cpp fit.cpp latent.cpp matrix.cpp
+          mistakes.cpp observations.cpp operations.cpp proposals.cpp repair.cpp repair_finding.cpp
+          rules.cpp signatures.cpp statements.cpp trials.cpp unknown_values.cpp weights.cpp
+          wording.cpp
+  USES resolve)

@@ -1,0 +1,22 @@
+// From a request to its verdict.
+#pragma once
+
+#include <vector>
+
+#include "core/report.h"
+#include "language/library.h"
+#include "resolve/deployment.h"
+#include "resolve/request.h"
+
+namespace kvcontract {
+
+// Bad input is part of the report, and is never thrown.
+Report check(const Deployment& deployment);
+// The same, but a broken rule of the severity `unchecked` is still a finding, as a log may settle
+// it.
+Report findings_of(const Deployment& deployment);
+
+// One report for each deployment that the request describes; never none.
+std::vector<Report> check(const Library& library, const Request& request);
+
+}  // namespace kvcontract

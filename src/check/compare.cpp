@@ -1,0 +1,130 @@
+#include "check/compare.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+std::string why_family_is_unknown(const RecognisedModel& file) {
+  if (file.family_name.is_nothing()) return "this model names no family";
+  if (file.lacking_section.empty())
+    return file.family_name.literal() + " is not a family that we know";
+  return fmt::format("a {} model describes its text model in `{}`, which this file lacks",
+                     file.family_name.plain(), file.lacking_section);
+}
+
+void block_on(FamilyScope& model, const FamilyScope::Missing& missing, Comparisons& out) {
+  const RecognisedModel& file = model.file();
+  std::vector<std::string> keys;
+  for (const std::string& key : missing.keys) keys.push_back('`' + key + '`');
+  Origin origin{.file = file.document->path};
+  std::string reason;
+  if (!file.family_known) {
+    if (file.family_name.origin() != nullptr) origin = *file.family_name.origin();
+    reason = fmt::format(
+        "{}, so we cannot tell its cache; state {} with --set, or write a family file and give "
+        "--contracts DIR",
+        why_family_is_unknown(file), listed(missing.quantities));
+  } else if (const Value why = model.get("declines"); why.is(Value::Type::text)) {
+    reason = fmt::format("this {} model {}, so we cannot tell its cache", file.family_name.plain(),
+                         why.text());
+  } else if (missing.quantities[0] == "layer_kind") {
+    reason = fmt::format("we cannot tell which layers of this {} model store a cache{}",
+                         file.family_name.plain(),
+                         keys.empty() ? "" : ", as it lacks " + listed(keys, "or"));
+  } else {
+    reason = fmt::format("nothing states {}{}; give --set {}=VALUE", listed(missing.quantities),
+                         keys.empty() ? "" : ", as the file lacks " + listed(keys),
+                         missing.quantities[0]);
+  }
+  out.unchecked.push_back(blocked_by(InputError(origin, reason)));
+}
+
+// Returns whether the served model is whole.
+bool compare_each_model(Binding& binding, Comparisons& out) {
+  bool served_is_whole = true;
+  for (std::size_t index = 0; index < binding.models.size(); ++index) {
+    FamilyScope& model = binding.models[index];
+    const std::string& path = model.file().document->path;
+    if (const auto& missing = model.missing()) {
+      block_on(model, *missing, out);
+      served_is_whole = served_is_whole && index > 0;
+      // A broken rule may be why, but what is merely undecided has been said.
+      Comparisons rules;
+      compare_rules(model, Comparison::Kind::model_rule, path, rules);
+      for (const Comparison* broken : rules.mismatches()) out.all.push_back(*broken);
+      continue;
+    }
+    out.add(Comparison::Kind::other, {"hyperparameters", path});
+    compare_rules(model, Comparison::Kind::model_rule, path, out);
+    for (const StoredWeights& weights : binding.deployment.models[index].weights) {
+      compare_weights(model, weights, false, out);
+    }
+    if (index > 0) compare_models(binding.models[0], model, out);
+  }
+  return served_is_whole;
+}
+
+// Empty if the runtime's contract has something to work on.
+std::string why_runtime_is_idle(Binding& binding) {
+  if (binding.runtime.get("cache_layers") == Value(Value::List()))
+    return "the model has no KV cache";
+  if (binding.deployment.has_runtime_file() || !binding.models.empty()) return {};
+  std::vector<std::string> unknown;
+  for (const char* name : {"attention_head_count", "attention_head_count_kv", "key_length"}) {
+    if (!binding.runtime.get(name).is_known()) unknown.emplace_back(name);
+  }
+  return unknown.empty() ? ""
+                         : fmt::format("there is no model; give its file, or state {} with --set",
+                                       listed(unknown));
+}
+
+Comparisons compare_runtime(Binding& binding) {
+  const Deployment& deployment = binding.deployment;
+  Comparisons out{.has_model = !binding.models.empty()};
+  for (const StoredWeights& weights : deployment.runtime_weights) {
+    compare_weights(binding.runtime, weights, binding.models.empty(), out);
+  }
+  for (const auto& [kind, file] : deployment.runtime_files) {
+    if (file.document != nullptr && !file.document->signatures.empty()) {
+      compare_signatures(binding.runtime, *file.document, out);
+    }
+  }
+  for (const Observation& observation : deployment.observations) {
+    compare_observation(binding.runtime, observation, out);
+  }
+  if (out.inferred) return out;
+  compare_statements(binding.runtime, out);
+  compare_rules(binding.runtime, Comparison::Kind::runtime_rule, deployment.runtime->name, out);
+  compare_operations(binding.runtime, out);
+  return out;
+}
+
+}  // namespace
+
+Comparisons compare_all(Binding& binding) {
+  Comparisons out;
+  if (!compare_each_model(binding, out) || !binding.deployment.has_runtime) return out;
+
+  std::string obstacle = why_runtime_is_idle(binding);
+  if (obstacle.empty()) {
+    Comparisons runtime = compare_runtime(binding);
+    // Each repeat has one unknown quantity fewer, so this ends.
+    while (runtime.inferred) runtime = compare_runtime(binding);
+    if (runtime.all.empty())
+      obstacle = "nothing that was given could be compared with this contract";
+    std::move(runtime.all.begin(), runtime.all.end(), std::back_inserter(out.all));
+    out.unchecked.insert(out.unchecked.end(), runtime.unchecked.begin(), runtime.unchecked.end());
+  }
+  if (!obstacle.empty()) {
+    out.unchecked.push_back(
+        {Unchecked::Kind::blocking, binding.deployment.runtime->name, obstacle});
+  }
+  return out;
+}
+
+}  // namespace kvcontract

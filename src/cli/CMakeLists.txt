@@ -1,0 +1,20 @@
+find_package(CLI11 REQUIRED)
+
+kvcontract_layer(cli
+  SOURCES check_command.cpp command_line.cpp contracts_command.cpp explain_command.cpp
+          fuzz_command.cpp output.cpp output_file.cpp output_paths.cpp refusal.cpp
+          rules_command.cpp toy_command.cpp
+  USES campaign explain project reports toy
+  LIBRARIES CLI11::CLI11
+  TESTS command_line_test.cpp docs_test.cpp examples_test.cpp folders_test.cpp fuzz_test.cpp
+        gguf_models_test.cpp rules_test.cpp toy_test.cpp weights_test.cpp
+  TEST_LIBRARIES kvcontract_testing)
+target_compile_definitions(kvcontract_cli PRIVATE KVCONTRACT_VERSION="${PROJECT_VERSION}")
+
+add_executable(kvcontract main.cpp)
+target_link_libraries(kvcontract PRIVATE kvcontract_cli)
+if(KVCONTRACT_TESTS)
+  kvcontract_pytest(formats formats_test.py)
+  kvcontract_pytest(output output_test.py)
+  kvcontract_pytest(secrets secrets_test.py)
+endif()

@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "cli/command.h"
+#include "core/text.h"
+#include "language/library.h"
+#include "reports/json_writer.h"
+#include "reports/terminal.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr std::size_t listing_columns = 96;
+
+struct Listed {
+  std::string name;  // "shortfin", or "transformers.llama"
+  std::string_view source_text;
+};
+
+std::string contracts_as_json(const Library& library) {
+  JsonWriter json;
+  json.object([&] {
+    json.key("schema").value(json_schema);
+    json.key("runtimes").array_of(library.runtime_names(), [&](const std::string& name) {
+      const Runtime& runtime = *library.runtime(name);
+      json.object([&] {
+        json.key("name").value(name);
+        json.key("about").value(runtime.about());
+        json.key("verified").value(runtime.verified());
+        json.key("releases").array_of(runtime.releases());
+      });
+    });
+    json.key("families").object([&] {
+      for (const Dialect& dialect : library.dialects())
+        json.key(dialect.name).array_of(library.family_names(dialect.name));
+    });
+  });
+  return json.text();
+}
+
+void list_contracts(const Library& library, Terminal& out) {
+  out.line("runtimes", Style::bold);
+  std::vector<std::vector<std::string>> rows;
+  for (const std::string& name : library.runtime_names()) {
+    const Runtime& runtime = *library.runtime(name);
+    const std::vector<std::string>& releases = runtime.releases();
+    rows.push_back({name,
+                    releases.size() > 1 ? releases.front() + " to " + releases.back()
+                                        : runtime.newest_release(),
+                    runtime.about()});
+    if (!runtime.verified().empty()) rows.push_back({"", "", runtime.verified()});
+  }
+  out.table(rows);
+  for (const Dialect& dialect : library.dialects()) {
+    out.paragraph();
+    out.line(dialect.name + " families", Style::bold);
+    std::string line = " ";
+    for (const std::string& name : library.family_names(dialect.name)) {
+      if (line.size() + name.size() >= listing_columns) out.line(std::exchange(line, " "));
+      line += ' ' + name;
+    }
+    out.line(line);
+  }
+}
+
+// `name` is a runtime's or a family's, which may start with its dialect. Several dialects may have
+// it.
+std::vector<Listed> find_contracts(const Library& library, const std::string& name) {
+  if (const Runtime* runtime = library.runtime(name.substr(0, name.find('@'))))
+    return {{runtime->name(), runtime->source_text()}};
+  std::vector<Listed> found;
+  std::vector<std::string> known = library.runtime_names();
+  for (const Dialect& dialect : library.dialects()) {
+    const std::string prefix = dialect.name + '.';
+    const std::string family = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+    const std::string_view text = library.family_source_text(dialect.name, family);
+    if (!text.empty()) found.push_back({prefix + family, text});
+    const std::vector<std::string> families = library.family_names(dialect.name);
+    known.insert(known.end(), families.begin(), families.end());
+  }
+  if (!found.empty()) return found;
+  throw InputError(
+      {.flag = "contracts " + name},
+      fmt::format("there is no runtime or family `{}`{}", name, did_you_mean(name, known)));
+}
+
+}  // namespace
+
+Exit run_contracts(const Arguments& arguments, const Console& console) {
+  Library library(arguments.contract_folders);
+  Terminal out(console.colour);
+  const bool as_json = arguments.format == "json";
+  if (arguments.name.empty()) {
+    if (!as_json) list_contracts(library, out);
+    console.out << (as_json ? contracts_as_json(library) : out.text());
+    return Exit::holds;
+  }
+  const std::vector<Listed> found = find_contracts(library, arguments.name);
+  const Listed& contract = found[0];
+  JsonWriter json;
+  json.value(Value::Map{{"schema", json_schema},
+                        {"name", contract.name},
+                        {"source", std::string(contract.source_text)}});
+  for (std::string_view line : split(contract.source_text, '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    out.line(line, line.starts_with('#') ? Style::dim : Style::plain);
+  }
+  for (std::size_t other = 1; other < found.size(); ++other)
+    out.line(fmt::format("# That was {}. See also {}.", contract.name, found[other].name),
+             Style::dim);
+  console.out << (as_json ? json.text() : out.text());
+  return Exit::holds;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,4 @@
+kvcontract_layer(project
+  SOURCES patterns.cpp project.cpp project_file.cpp waivers.cpp
+  USES check
+  LIBRARIES Threads::Threads)

@@ -1,0 +1,13 @@
+find_library(RE2_LIBRARY re2 REQUIRED)
+
+file(GLOB_RECURSE built_in CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/contracts/*.toml)
+kvcontract_embed(built_in_contracts.cpp built_in_contracts ${built_in})
+
+kvcontract_layer(language
+  SOURCES addressing.cpp axes.cpp built_in.cpp built_in_contracts.cpp command_line_rules.cpp
+          contract.cpp contract_reader.cpp evaluation.cpp expression.cpp family_scope.cpp
+          flag_table.cpp flag_type.cpp functions.cpp library.cpp names.cpp recognition.cpp
+          rulebook.cpp runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp tokens.cpp
+  USES core readers
+  LIBRARIES ${RE2_LIBRARY}
+  TESTS addressing_test.cpp expression_test.cpp library_test.cpp transformers_families_test.cpp)

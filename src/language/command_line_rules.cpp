@@ -1,0 +1,32 @@
+#include "language/command_line_rules.h"
+
+#include <algorithm>
+
+namespace kvcontract {
+
+std::string bare_name(std::string_view name) {
+  std::string bare(name.substr(std::min(name.find_first_not_of('-'), name.size())));
+  std::ranges::replace(bare, '_', '-');
+  return bare;
+}
+
+bool CommandLineRules::is_secret(std::string_view name) const {
+  return std::ranges::count(secrets, bare_name(name), bare_name) > 0;
+}
+
+bool CommandLineRules::is_inert(std::string_view name) const {
+  const std::string bare = bare_name(name);
+  const auto matches = [&](std::string_view pattern) {
+    return pattern.ends_with('*') ? bare.starts_with(pattern.substr(0, pattern.size() - 1))
+                                  : bare == pattern;
+  };
+  return std::ranges::any_of(inert, matches) || is_secret(name);
+}
+
+bool CommandLineRules::has_inert_members(std::string_view name) const {
+  const std::string start = bare_name(name) + '.';
+  return std::ranges::any_of(inert,
+                             [&](const std::string& each) { return each.starts_with(start); });
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,172 @@
+#include "language/evaluation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cassert>
+
+#include "core/error.h"
+#include "core/lists.h"
+#include "core/text.h"
+#include "language/finally.h"
+#include "language/limits.h"
+
+namespace kvcontract {
+namespace {
+
+// A sum over layers reads a key for each. The first ones say as much as all of them would.
+constexpr std::size_t most_traced_keys = 64;
+
+bool is_users(const Origin* origin) { return origin != nullptr && origin->rule.empty(); }
+
+const void* identity_of(const Value& container) {
+  if (container.is(Value::Type::map)) return &container.map();
+  return &container.list();
+}
+
+}  // namespace
+
+const Value& Key::stated() const {
+  static const Value absent;
+  if (container.is(Value::Type::map)) return container[member.text()];
+  const std::int64_t position = member.integer();
+  return position >= 0 && position < std::ssize(container.list()) ? container.list()[position]
+                                                                  : absent;
+}
+
+bool Key::is_written() const { return is_users(stated().origin()); }
+
+Origin Key::origin() const {
+  if (is_written()) return *stated().origin();
+  const Origin& parent = *container.origin();
+  return {.file = parent.file,
+          .flag = parent.flag,
+          .key = (parent.key.empty() ? "" : parent.key + '.') + member.plain()};
+}
+
+bool Key::operator==(const Key& other) const {
+  return identity_of(container) == identity_of(other.container) && member == other.member;
+}
+
+void Trace::add_key(const Key& key) {
+  if (keys.size() < most_traced_keys && !contains(keys, key)) {
+    keys.push_back(key);
+  }
+}
+
+void Trace::add_quantity(std::string_view name, const Value& value) {
+  if (!has_quantity(name)) quantities.emplace_back(name, value);
+}
+
+void Trace::add_index(std::string_view name) { add_once(indices, name); }
+
+void Trace::add(const Trace& other) {
+  if (keys.empty()) {
+    keys = other.keys;  // the usual case, which needs no search
+  } else {
+    for (const Key& key : other.keys) add_key(key);
+  }
+  for (const auto& [name, value] : other.quantities) add_quantity(name, value);
+  for (const std::string& name : other.indices) add_index(name);
+}
+
+bool Trace::has_quantity(std::string_view name) const {
+  return std::any_of(quantities.begin(), quantities.end(),
+                     [&](const auto& quantity) { return quantity.first == name; });
+}
+
+Value Evaluation::read(const Value& container, const Value& member) {
+  using Type = Value::Type;
+  if (container.is(Type::unknown) || container.is(Type::unread_list) || member.is(Type::unknown)) {
+    return Value::unknown();
+  }
+  Key key{container, member};
+  if (container.is(Type::map)) {
+    if (!member.is(Type::text)) key.member = member.plain();
+  } else {
+    auto position = whole_number(member);
+    if (!position || !(container.is(Type::list) || container.is(Type::text))) return {};
+    const auto length =
+        container.is(Type::list) ? std::ssize(container.list()) : std::ssize(container.text());
+    if (*position < 0) *position += length;
+    if (*position < 0 || *position >= length) return {};
+    if (container.is(Type::text))
+      return Value(container.text().substr(*position, 1)).from(container);
+    key.member = *position;
+  }
+  if (!is_users(container.origin())) return key.stated();
+  const bool is_container = key.stated().is(Type::map) || key.stated().is(Type::list);
+  if (!is_container && trace_ != &untraced_) trace_->add_key(key);
+  for (const Patch& patch : patches_) {
+    if (patch.key == key) return patch.value.from(key.origin());
+  }
+  return key.stated();
+}
+
+void Evaluation::for_each_case(const Ranges& ranges, const std::function<void()>& visit) {
+  assert(ranges_ == nullptr);
+  const Finally finish([&] {
+    ranges_ = nullptr;
+    choices_.clear();
+  });
+  ranges_ = &ranges;
+  do {
+    visit();
+    while (!choices_.empty() && ++choices_.back().position == choices_.back().range.list().size()) {
+      choices_.pop_back();
+    }
+  } while (!choices_.empty());
+}
+
+std::optional<Value> Evaluation::use_index(std::string_view name) {
+  if (current_index(name) == nullptr) {
+    if (ranges_ == nullptr) return std::nullopt;
+    const Tracer apart(*this);
+    const Value range = (*ranges_)(name);
+    const bool has_values = range.is(Value::Type::list) && !range.list().empty();
+    choices_.push_back({std::string(name), has_values ? range : Value::List{Value::unknown()}});
+    std::size_t case_count = 1;
+    for (const Choice& choice : choices_) case_count *= choice.range.list().size();
+    if (case_count > limits::index_cases) {
+      std::vector<std::string> counts;
+      for (const Choice& choice : choices_)
+        counts.push_back(fmt::format("{} of `{}`", choice.range.list().size(), choice.index));
+      throw InputError(
+          {.rule = "the contract's indices"},
+          fmt::format("{} make more than {} cases", listed(counts), limits::index_cases));
+    }
+  }
+  trace_->add_index(name);
+  return *current_index(name);
+}
+
+const Value* Evaluation::current_index(std::string_view name) const {
+  const auto innermost = std::find_if(bound_.rbegin(), bound_.rend(),
+                                      [&](const auto& bound) { return bound.first == name; });
+  if (innermost != bound_.rend()) return &innermost->second;
+  for (const Choice& choice : choices_) {
+    if (choice.index == name) return &choice.range.list()[choice.position];
+  }
+  return nullptr;
+}
+
+Value::Map Evaluation::current_case() const {
+  Value::Map indices;
+  for (const Choice& choice : choices_) indices[choice.index] = *current_index(choice.index);
+  for (const auto& [name, value] : bound_) indices[name] = value;
+  return indices;
+}
+
+Evaluation::Bound::Bound(Evaluation& evaluation, std::string_view index, const Value& value)
+    : evaluation_(evaluation) {
+  const std::vector<std::string>& traced = evaluation.trace_->indices;
+  was_traced_ = contains(traced, index);
+  evaluation.bound_.emplace_back(index, value);
+}
+
+Evaluation::Bound::~Bound() {
+  if (!was_traced_) std::erase(evaluation_.trace_->indices, evaluation_.bound_.back().first);
+  evaluation_.bound_.pop_back();
+}
+
+}  // namespace kvcontract

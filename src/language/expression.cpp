@@ -1,0 +1,305 @@
+#include "language/expression.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "core/error.h"
+#include "core/lists.h"
+#include "core/text.h"
+#include "language/functions.h"
+#include "language/limits.h"
+#include "language/tokens.h"
+
+namespace kvcontract {
+namespace {
+
+// Recursive descent, from the loosest binding to the tightest.
+class ExpressionParser {
+ public:
+  ExpressionParser(const Value& source, std::size_t first_byte) : tokens_(source, first_byte) {}
+
+  Tokens& tokens() { return tokens_; }
+
+  Expression expression() {
+    if (++nesting_ > limits::expression_nesting) tokens_.fail("this is nested too deeply");
+    const std::size_t start = tokens_.next_byte();
+    Expression result = disjunction();
+    if (tokens_.take_if("if")) {
+      Expression condition = disjunction();
+      tokens_.expect("else");
+      result =
+          node(Kind::conditional, start, std::move(result), std::move(condition), expression());
+    }
+    --nesting_;
+    return result;
+  }
+
+ private:
+  using Kind = Expression::Kind;
+  using Level = Expression (ExpressionParser::*)();
+
+  template <class... Operands>
+  Expression node(Kind kind, std::size_t start, Operands... operands) {
+    Expression result{.kind = kind,
+                      .source = tokens_.source(),
+                      .first_byte = start,
+                      .end_byte = tokens_.taken_end_byte()};
+    (result.operands.push_back(std::move(operands)), ...);
+    return result;
+  }
+
+  template <class... Operands>
+  Expression operation(std::string_view symbol, std::size_t start, Operands... operands) {
+    Expression result = node(Kind::call, start, std::move(operands)...);
+    result.function = find_function(symbol);
+    return result;
+  }
+
+  Expression literal(Value value, std::size_t start) {
+    Expression result = node(Kind::literal, start);
+    result.value = std::move(value);
+    return result;
+  }
+
+  Expression named(Kind kind, std::string name, std::size_t start) {
+    Expression result = node(kind, start);
+    result.name = std::move(name);
+    return result;
+  }
+
+  Expression lazy_chain(Kind kind, std::string_view word, Level operand) {
+    const std::size_t start = tokens_.next_byte();
+    Expression left = (this->*operand)();
+    while (tokens_.take_if(word)) left = node(kind, start, std::move(left), (this->*operand)());
+    return left;
+  }
+
+  Expression operator_chain(std::initializer_list<std::string_view> symbols, Level operand) {
+    const std::size_t start = tokens_.next_byte();
+    Expression left = (this->*operand)();
+    while (contains(symbols, tokens_.peek())) {
+      const std::string_view symbol = tokens_.take();
+      left = operation(symbol, start, std::move(left), (this->*operand)());
+    }
+    return left;
+  }
+
+  Expression disjunction() {
+    return lazy_chain(Kind::disjunction, "or", &ExpressionParser::conjunction);
+  }
+  Expression conjunction() {
+    return lazy_chain(Kind::conjunction, "and", &ExpressionParser::negation);
+  }
+  Expression fallback() { return lazy_chain(Kind::fallback, "??", &ExpressionParser::sum); }
+  Expression sum() { return operator_chain({"+", "-"}, &ExpressionParser::product); }
+  Expression product() { return operator_chain({"*", "/", "%"}, &ExpressionParser::signed_term); }
+
+  Expression negation() {
+    const std::size_t start = tokens_.next_byte();
+    return tokens_.take_if("not") ? operation("not", start, comparison()) : comparison();
+  }
+
+  // Comparisons do not chain: `a < b < c` would not mean what it says.
+  Expression comparison() {
+    const std::size_t start = tokens_.next_byte();
+    Expression left = fallback();
+    if (tokens_.take_if("not")) {
+      tokens_.expect("in");
+      return operation("not", start, operation("in", start, std::move(left), fallback()));
+    }
+    for (const std::string_view symbol : {"==", "!=", "<", "<=", ">", ">=", "in"}) {
+      if (tokens_.take_if(symbol)) return operation(symbol, start, std::move(left), fallback());
+    }
+    return left;
+  }
+
+  Expression signed_term() {
+    const std::size_t start = tokens_.next_byte();
+    return tokens_.take_if("-") ? operation("-", start, literal(0, start), term()) : term();
+  }
+
+  Expression term() {
+    const std::size_t start = tokens_.next_byte();
+    Expression result = atom();
+    while (true) {
+      Expression key;
+      if (tokens_.take_if(".")) {
+        key = literal(key_name(), start);
+      } else if (tokens_.take_if("[")) {
+        key = expression();
+        tokens_.expect("]");
+      } else {
+        return result;
+      }
+      result = node(Kind::member, start, std::move(result), std::move(key));
+    }
+  }
+
+  std::string key_name() {
+    return tokens_.kind() == Tokens::Kind::text ? quoted() : tokens_.take_name();
+  }
+
+  std::string quoted() {
+    const std::string_view text = tokens_.take();
+    return std::string(text.substr(1, text.size() - 2));
+  }
+
+  Expression atom() {
+    const std::size_t start = tokens_.next_byte();
+    if (tokens_.kind() == Tokens::Kind::number) return literal(number(), start);
+    if (tokens_.kind() == Tokens::Kind::text) return literal(quoted(), start);
+    if (tokens_.kind() == Tokens::Kind::name) return word(start);
+    if (tokens_.take_if(".")) return named(Kind::key, key_name(), start);
+    if (tokens_.take_if("{")) return map(start);
+    if (tokens_.take_if("[")) return items("]", start);
+    if (!tokens_.take_if("(")) tokens_.fail_expecting("a value");
+    Expression inner = expression();
+    tokens_.expect(")");
+    return inner;
+  }
+
+  Value number() {
+    const std::string_view text = tokens_.peek();
+    const auto integer = parse_integer(text);
+    double real = 0;
+    const auto parsed = std::from_chars(text.begin(), text.end(), real);
+    const bool is_real = text.find_first_of(".e") != std::string_view::npos &&
+                         parsed.ec == std::errc() && parsed.ptr == text.end();
+    if (!integer && !is_real) tokens_.fail(fmt::format("`{}` is not a 64-bit number", text));
+    tokens_.take();
+    return integer ? Value(*integer) : Value(real);
+  }
+
+  Expression word(std::size_t start) {
+    const std::string name = tokens_.take_name();
+    if (name == "true" || name == "false") return literal(name == "true", start);
+    if (name == "null") return literal(Value::null(), start);
+    if (name == "unknown") return literal(Value::unknown(), start);
+    if (name == "model" && tokens_.take_if(".")) {
+      return named(Kind::name, "model." + tokens_.take_name(), start);
+    }
+    return tokens_.take_if("(") ? call(name, start) : named(Kind::name, name, start);
+  }
+
+  Expression call(const std::string& name, std::size_t start) {
+    Expression result = items(")", start);
+    if (result.kind == Kind::comprehension) result = node(Kind::list, start, std::move(result));
+    const std::size_t count = result.operands.size();
+    if (name == "per_layer" && count == 1) {
+      result.kind = Kind::per_layer;
+      return result;
+    }
+    result.kind = Kind::call;
+    result.function = find_function(name);
+    if (result.function == nullptr) {
+      throw InputError(result.origin(), fmt::format("there is no function `{}`{}", name,
+                                                    did_you_mean(name, function_names())));
+    }
+    if (count < result.function->least_arguments || count > result.function->most_arguments) {
+      throw InputError(result.origin(),
+                       fmt::format("`{}` does not take {}", name,
+                                   counted(std::ssize(result.operands), "argument")));
+    }
+    return result;
+  }
+
+  // A list or a comprehension, up to `close`.
+  Expression items(std::string_view close, std::size_t start) {
+    std::vector<Expression> operands;
+    while (tokens_.peek() != close) {
+      operands.push_back(expression());
+      if (operands.size() == 1 && tokens_.take_if("for")) {
+        return comprehension(std::move(operands[0]), close, start);
+      }
+      if (!tokens_.take_if(",")) break;
+    }
+    tokens_.expect(close);
+    Expression result = node(Kind::list, start);
+    result.operands = std::move(operands);
+    return result;
+  }
+
+  Expression comprehension(Expression item, std::string_view close, std::size_t start) {
+    std::string name = tokens_.take_name();
+    Expression range = tokens_.take_if("in") ? disjunction() : literal(Value::null(), start);
+    Expression condition = tokens_.take_if("if") ? disjunction() : literal(true, start);
+    tokens_.expect(close);
+    Expression result =
+        node(Kind::comprehension, start, std::move(item), std::move(range), std::move(condition));
+    result.name = std::move(name);
+    return result;
+  }
+
+  Expression map(std::size_t start) {
+    std::vector<Expression> operands;
+    while (tokens_.peek() != "}") {
+      operands.push_back(literal(key_name(), start));
+      tokens_.expect(":");
+      operands.push_back(expression());
+      if (!tokens_.take_if(",")) break;
+    }
+    tokens_.expect("}");
+    Expression result = node(Kind::map, start);
+    result.operands = std::move(operands);
+    return result;
+  }
+
+  Tokens tokens_;
+  int nesting_ = 0;
+};
+
+}  // namespace
+
+std::string_view Expression::text() const {
+  if (!source.is(Value::Type::text)) return {};
+  return std::string_view(source.text())
+      .substr(first_byte, std::max(first_byte, end_byte) - first_byte);
+}
+
+Origin Expression::origin() const { return origin_within(source, first_byte, text().size()); }
+
+Origin origin_within(const Value& source, std::size_t first_byte, std::size_t byte_count) {
+  Origin origin = source.origin_or();
+  if (!origin.span || !source.is(Value::Type::text)) return origin;
+  // Escapes and line breaks move the bytes; the start of the string then stands for them.
+  const std::size_t start = origin.span->line_text->find(source.text(), origin.span->first_byte);
+  if (start == std::string::npos) return origin;
+  origin.span->first_byte = start + first_byte;
+  origin.span->byte_count = byte_count;
+  return origin;
+}
+
+Expression parse_expression(const Value& source, std::size_t first_byte) {
+  if (!source.is(Value::Type::text)) return {.value = source.from(Value()), .source = source};
+  ExpressionParser parser(source, first_byte);
+  Expression result = parser.expression();
+  if (parser.tokens().kind() != Tokens::Kind::end) parser.tokens().fail_expecting("an operator");
+  return result;
+}
+
+Template parse_template(const Value& source) {
+  const std::string& text = source.text();
+  Template parts;
+  std::string literal;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_brace = text[at] == '{' || text[at] == '}';
+    if (is_brace && text[at + 1] == text[at]) {
+      literal += text[at++];
+    } else if (text[at] != '{') {
+      literal += text[at];
+    } else {
+      ExpressionParser parser(source, at + 1);
+      parts.push_back({.value = std::exchange(literal, {})});
+      parts.push_back(parser.expression());
+      if (parser.tokens().peek() != "}") parser.tokens().fail_expecting("`}`");
+      at = parser.tokens().next_byte();
+    }
+  }
+  parts.push_back({.value = literal});
+  return parts;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,172 @@
+#include "language/names.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "core/error.h"
+#include "core/quantity.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+class NameChecker {
+ public:
+  NameChecker(const Contract& contract, const std::vector<std::string>& built_in)
+      : contract_(contract), known_(built_in.begin(), built_in.end()) {
+    for (const Quantity& quantity : quantities()) known_.emplace(quantity.name);
+    for (const auto& [name, ignored] : contract.definitions) known_.insert(name);
+    for (const auto& [name, ignored] : contract.indices) known_.insert(name);
+    for (const auto& [name, ignored] : contract.quantities) known_.insert(name);
+    for (const FileKind& file : contract.files) known_.insert(file.name);
+  }
+
+  void check(const Expression& expression) {
+    using Kind = Expression::Kind;
+    if (expression.kind == Kind::name) {
+      require(expression.name.substr(0, expression.name.find('.')), expression);
+    } else if (expression.kind == Kind::key && !known_.contains("keys")) {
+      throw InputError(expression.origin(), "there is no file here for a key to be read from");
+    } else if (expression.kind == Kind::comprehension) {
+      const bool own_range = expression.operands[1].value.is(Value::Type::null);
+      if (own_range && !contract_.indices.contains(expression.name)) {
+        throw InputError(expression.origin(),
+                         fmt::format("`{}` is not an index, so it needs `in`", expression.name));
+      }
+      check(expression.operands[1]);
+      check_with(expression.name, expression.operands[0]);
+      check_with(expression.name, expression.operands[2]);
+    } else {
+      check(expression.operands);
+    }
+  }
+
+  void check(const Form& form) {
+    check(form.when);
+    for (const auto& axis : form.axes) {
+      for (const AxisTerm& term : axis) check(term);
+    }
+  }
+
+  void check(const AxisTerm& term) {
+    for (const std::string& name : term.names) {
+      if (contract_.axes.contains(name) || parse_integer(name)) continue;
+      std::vector<std::string> axes;
+      for (const auto& [axis, ignored] : contract_.axes) axes.push_back(axis);
+      throw InputError(term.origin,
+                       fmt::format("there is no axis `{}`{}", name, did_you_mean(name, axes)));
+    }
+  }
+
+  void check(const Tensor& tensor) {
+    check(tensor.forms, tensor.orders, tensor.dtype, tensor.bytes);
+  }
+  void check(const DeclaredQuantity& quantity) { check(quantity.also_described); }
+  void check(const Axis& axis) { check(axis.size); }
+  void check(const Advice& advice) {
+    check(advice.message, advice.asserted, advice.symptoms, advice.fix);
+  }
+  void check(const OperandUse& use) { check(use.when); }
+  void check(const EntryPoint& entry) { check(entry.each, entry.arguments, entry.results); }
+  // The runtime's message may print the shapes of the operation's tensors.
+  void check(const CacheOperation& operation) {
+    check(operation.when, operation.round_trip);
+    std::vector<std::string> tensors;
+    for (const OperationTarget& target : operation.targets) tensors.push_back(target.tensor);
+    check_with_all(tensors, operation.advice);
+  }
+  void check(const RoundTrip& trip) {
+    check_with_all({"entry", "largest"}, trip.stored);
+    check_with_all({"entry", "largest"}, trip.within);
+    check_with_all({"entry", "largest", "stored"}, trip.restored);
+  }
+
+  void check(const Rule& rule) {
+    check(rule.when, rule.alternatives, rule.advice);
+    for (const std::string& name : rule.blames) require_quantity(name, rule.alternatives[0].second);
+  }
+
+  void check(const Packing& packing) {
+    check_with("stored", packing.when);
+    check_with("stored", packing.unpacked);
+  }
+
+  void check(const FileKind& file) {
+    check_with("keys", file.match);
+    check_with("keys", file.release);
+    check_with("keys", file.reads);
+    for (const auto& [name, read] : file.reads) require_quantity(name, read);
+  }
+
+  template <class Item>
+  void check(const std::optional<Item>& item) {
+    if (item) check(*item);
+  }
+  template <class Name, class Item>
+  void check(const std::pair<Name, Item>& named) {
+    check(named.second);
+  }
+  template <class Items>
+  requires requires(Items items) { items.begin(); }
+  void check(const Items& items) {
+    for (const auto& item : items) check(item);
+  }
+  template <class First, class Second, class... Rest>
+  void check(const First& first, const Second& second, const Rest&... rest) {
+    check(first);
+    check(second, rest...);
+  }
+
+ private:
+  template <class Item>
+  void check_with(const std::string& local, const Item& item) {
+    const auto [place, added] = known_.insert(local);
+    check(item);
+    if (added) known_.erase(place);
+  }
+
+  template <class Item>
+  void check_with_all(std::vector<std::string> locals, const Item& item) {
+    std::erase_if(locals, [&](const std::string& local) { return known_.contains(local); });
+    known_.insert(locals.begin(), locals.end());
+    check(item);
+    for (const std::string& local : locals) known_.erase(local);
+  }
+
+  void require(const std::string& name, const Expression& where) const {
+    if (known_.contains(name)) return;
+    const std::string hint = did_you_mean(name, {known_.begin(), known_.end()});
+    const bool may_be_key = hint.empty() && known_.contains("keys");
+    throw InputError(
+        where.origin(),
+        fmt::format("nothing defines `{}`{}", name,
+                    may_be_key ? "; a key of the file is written `." + name + '`' : hint));
+  }
+
+  void require_quantity(const std::string& name, const Expression& where) const {
+    if (contract_.is_quantity(name)) return;
+    throw InputError(where.origin(),
+                     fmt::format("`{}` is not a quantity; declare it under `quantities`", name));
+  }
+
+  const Contract& contract_;
+  std::set<std::string, std::less<>> known_;
+};
+
+}  // namespace
+
+void check_names(const Contract& c, const std::vector<std::string>& built_in) {
+  NameChecker(c, built_in)
+      .check(c.definitions, c.quantities, c.indices, c.axes, c.rules, c.files, c.layer_weights,
+             c.outer_weights, c.packings, c.tensors, c.operands, c.entry_points, c.operations,
+             c.section, c.wraps);
+}
+
+void check_names(const Dialect& dialect) {
+  const Contract none;
+  NameChecker(none, {"keys", "family"})
+      .check(dialect.match, dialect.family, dialect.section, dialect.skip);
+}
+
+}  // namespace kvcontract

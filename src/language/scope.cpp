@@ -1,0 +1,336 @@
+#include "language/scope.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/lists.h"
+#include "core/quantity.h"
+#include "core/text.h"
+#include "language/finally.h"
+#include "language/functions.h"
+#include "language/limits.h"
+
+namespace kvcontract {
+namespace {
+
+// Past this the memos start afresh, so that memory does not grow with the number of cases.
+constexpr std::int64_t most_memo_values = 1 << 21;
+constexpr std::int64_t memo_overhead_values = 8;
+
+// Adds the values within `value`, or returns false at a limit. Lists share their items, so 60 short
+// definitions can hold 2^60 values.
+bool count_values(const Value& value, std::int64_t& count, int depth = 0) {
+  count += 1 + (value.is(Value::Type::text) ? std::ssize(value.text()) / 16 : 0);
+  if (count > limits::made_values || depth > limits::made_nesting) return false;
+  const auto add_item = [&](const Value& item) { return count_values(item, count, depth + 1); };
+  if (value.is(Value::Type::list)) return std::ranges::all_of(value.list(), add_item);
+  return !value.is(Value::Type::map) ||
+         std::ranges::all_of(value.map(), add_item, &Value::Map::value_type::second);
+}
+
+// Whether the function takes no longer for a large argument.
+bool only_glances_at(const Function& function, const Value& argument) {
+  const std::string_view name = function.name;
+  return name == "len" || name == "first" || name == "has" || name == "type" || name == "not" ||
+         (name == "in" && argument.is(Value::Type::map));
+}
+
+bool may_be_large(const Value& value) {
+  return value.is(Value::Type::list) || value.is(Value::Type::map) || value.is(Value::Type::text);
+}
+
+const Value* find_local(const Local* locals, std::string_view name) {
+  while (locals != nullptr && locals->name != name) locals = locals->outer;
+  return locals != nullptr ? &locals->value : nullptr;
+}
+
+Origin derived_origin(const Trace& trace, const Contract& contract) {
+  std::vector<std::string> keys;
+  for (const Key& key : trace.keys) {
+    if (!key.stated().is_nothing()) keys.push_back(key.origin().key);
+  }
+  return {.rule =
+              keys.empty() ? "the default of " + contract.name : "derived from " + listed(keys)};
+}
+
+}  // namespace
+
+Value Scope::get(std::string_view name) {
+  if (contract_.indices.contains(name)) return index(name);
+  if (const auto memos = memos_.find(name); memos != memos_.end()) {
+    for (const Memo& memo : memos->second) {
+      const auto values = values_of(memo.indices);
+      const auto found = values ? memo.results.find(*values) : memo.results.end();
+      if (found == memo.results.end()) continue;
+      evaluation_.trace().add(found->second.trace);
+      return found->second.value;
+    }
+  }
+  Result result = compute_traced(name);
+  evaluation_.trace().add(result.trace);
+  std::int64_t size = memo_overhead_values + 2 * std::ssize(result.trace.keys);
+  if (result.value.origin() == nullptr) count_values(result.value, size);
+  if ((memo_values_ += size) > most_memo_values) {
+    memos_.clear();
+    memo_values_ = size;
+  }
+  std::vector<Memo>& memos = memos_[std::string(name)];
+  auto memo = std::find_if(memos.begin(), memos.end(), [&](const Memo& other) {
+    return other.indices == result.trace.indices;
+  });
+  if (memo == memos.end()) memo = memos.insert(memo, {.indices = result.trace.indices});
+  Value value = result.value;
+  if (const auto values = values_of(memo->indices))
+    memo->results.emplace(*values, std::move(result));
+  return value;
+}
+
+Scope::Result Scope::compute_traced(std::string_view name) {
+  const std::pair task(std::string(name), evaluation_.bound_count());
+  if (contains(computing_, task)) {
+    std::vector<std::string> chain;
+    chain.reserve(computing_.size());
+    for (const auto& [outer, bound_count] : computing_) chain.push_back(outer);
+    const auto definition = contract_.definitions.find(name);
+    throw InputError(definition != contract_.definitions.end() ? definition->second.origin()
+                                                               : Origin{.rule = contract_.name},
+                     fmt::format("`{}` is defined in terms of itself: {} -> {}", name,
+                                 join(chain, " -> "), name));
+  }
+  computing_.push_back(task);
+  const Finally done([&] { computing_.pop_back(); });
+
+  Evaluation::Tracer trace(evaluation_);
+  const auto assumed = assumed_.find(name);
+  Value value = assumed != assumed_.end() ? assumed->second : compute(name);
+  if (contract_.is_quantity(name)) {
+    if (value.origin() == nullptr) value = value.from(derived_origin(trace, contract_));
+    if (const Quantity* quantity = find_quantity(name)) value = quantity->accept(value);
+    trace.quantities = {{std::string(name), value}};
+  }
+  return {value, trace};
+}
+
+std::optional<std::vector<std::int64_t>> Scope::values_of(
+    const std::vector<std::string>& indices) const {
+  std::vector<std::int64_t> values;
+  for (const std::string& name : indices) {
+    const Value* value = evaluation_.current_index(name);
+    if (value == nullptr || !value->is(Value::Type::integer)) return std::nullopt;
+    values.push_back(value->integer());
+  }
+  return values;
+}
+
+Value Scope::compute(std::string_view name) {
+  const auto definition = contract_.definitions.find(name);
+  return definition == contract_.definitions.end() ? Value() : evaluate(definition->second);
+}
+
+Value Scope::read_key(const std::string& /*name*/) { return {}; }
+
+Value Scope::index(std::string_view name) {
+  const auto value = evaluation_.use_index(name);
+  if (value) return *value;
+  throw InputError({.rule = contract_.name},
+                   fmt::format("`{}` varies by {}, where one value is needed",
+                               computing_.empty() ? name : computing_.front().first, name));
+}
+
+void Scope::assume(const std::string& name, const Value& value) {
+  assumed_.erase(name);
+  if (!value.is(Value::Type::absent)) assumed_.emplace(name, value);
+  memos_.clear();
+  memo_values_ = 0;
+}
+
+Scope::Supposing::Supposing(Scope& scope, std::string name, const Value& value)
+    : scope_(scope), name_(std::move(name)) {
+  if (scope.assumed_.contains(name_)) before_ = scope.assumed_[name_];
+  scope.assume(name_, value);
+}
+
+Value Scope::range_of(std::string_view name) {
+  const auto range = contract_.indices.find(name);
+  return range == contract_.indices.end() ? Value::unknown() : evaluate(range->second);
+}
+
+void Scope::for_each_case(const std::function<void()>& visit) {
+  evaluation_.for_each_case([&](std::string_view name) { return range_of(name); }, visit);
+}
+
+void Scope::in_case(const Value::Map& indices, const std::function<void()>& visit) {
+  evaluation_.for_each_case(
+      [&](std::string_view name) -> Value {
+        const auto given = indices.find(name);
+        if (given != indices.end()) return Value::List{given->second};
+        const Value range = range_of(name);
+        return range.is(Value::Type::list) && !range.list().empty() ? Value::List{range.list()[0]}
+                                                                    : range;
+      },
+      visit);
+}
+
+std::optional<bool> Scope::holds(const std::optional<Expression>& condition, const Local* locals) {
+  return condition ? truth_of(evaluate(*condition, locals)) : true;
+}
+
+std::string Scope::render(const Template& text) {
+  std::string result;
+  for (const Expression& part : text) result += evaluate(part).plain();
+  return result;
+}
+
+void Scope::spend(std::int64_t steps, const Expression& expression) {
+  steps_ += steps;
+  if (!evaluation_.spend(steps) || steps_ > limits::expression_steps) {
+    throw InputError(expression.origin(), "this takes too much work to evaluate");
+  }
+}
+
+Value Scope::walked(Value value, const Expression& expression) {
+  std::int64_t count = 0;
+  if (!count_values(value, count)) {
+    throw InputError(expression.origin(), fmt::format("this holds more than {} values or {} levels",
+                                                      limits::made_values, limits::made_nesting));
+  }
+  spend(count / 8, expression);  // to look at a value costs less than to work one out
+  return value;
+}
+
+Value Scope::evaluate(const Expression& expression, const Local* locals) {
+  if (depth_++ == 0) steps_ = 0;
+  const Finally done([&] { --depth_; });
+  if (depth_ > limits::evaluation_depth) {
+    throw InputError(expression.origin(),
+                     fmt::format("this is more than {} operators and definitions deep",
+                                 limits::evaluation_depth));
+  }
+  spend(1, expression);
+  const std::vector<Expression>& operands = expression.operands;
+  switch (expression.kind) {
+    using enum Expression::Kind;
+    case literal:
+      return expression.value;
+    case name: {
+      const Value* local = find_local(locals, expression.name);
+      return local != nullptr ? *local : get(expression.name);
+    }
+    case key: {
+      const Value* keys = find_local(locals, "keys");
+      return keys != nullptr ? evaluation_.read(*keys, expression.name) : read_key(expression.name);
+    }
+    case member: {
+      const Value container = evaluate(operands[0], locals);
+      return evaluation_.read(container, walked(evaluate(operands[1], locals), expression));
+    }
+    case Expression::Kind::call:
+      return this->call(expression, locals);
+    case list: {
+      Value::List items;
+      for (const Expression& item : operands) items.push_back(evaluate(item, locals));
+      return walked(std::move(items), expression);
+    }
+    case map: {
+      Value::Map members;
+      for (std::size_t at = 0; at < operands.size(); at += 2) {
+        members[operands[at].value.text()] = evaluate(operands[at + 1], locals);
+      }
+      return walked(std::move(members), expression);
+    }
+    case comprehension:
+      return walked(comprehend(expression, locals), expression);
+    case conditional: {
+      const auto truth = truth_of(evaluate(operands[1], locals));
+      return truth ? evaluate(operands[*truth ? 0 : 2], locals) : Value::unknown();
+    }
+    case conjunction:
+    case disjunction:
+      return logical(expression, locals);
+    case fallback: {
+      Value first = evaluate(operands[0], locals);
+      return first.is_nothing() ? evaluate(operands[1], locals) : first;
+    }
+    case per_layer: {
+      Value all = evaluate(operands[0], locals);
+      if (!all.is(Value::Type::list)) return all;
+      Value own = evaluation_.read(all, index("layer"));
+      return own.is_known() ? own : Value::unknown();
+    }
+  }
+  return {};
+}
+
+Value Scope::call(const Expression& expression, const Local* locals) {
+  Value::List arguments;
+  bool complete = true;
+  for (const Expression& operand : expression.operands) {
+    const Value& argument = arguments.emplace_back(evaluate(operand, locals));
+    complete = complete && argument.has_content();
+    if (may_be_large(argument) && !only_glances_at(*expression.function, argument))
+      walked(argument, expression);
+  }
+  if (!complete && !expression.function->takes_anything) return Value::unknown();
+  try {
+    Value result = expression.function->apply(arguments);
+    if (result.is(Value::Type::list)) spend(std::ssize(result.list()), expression);
+    return result;
+  } catch (const Misuse& misuse) {
+    const Origin* origin = misuse.culprit.origin();
+    if (origin != nullptr && !origin->key.empty()) {
+      throw InputError(*origin, fmt::format("`{}` {}", origin->key, misuse.cause));
+    }
+    throw InputError(expression.origin(),
+                     fmt::format("{}`{}` {}", misuse.culprit.is_known() ? "a value in " : "",
+                                 expression.text(), misuse.cause));
+  }
+}
+
+// As in Python, the result is the operand that settled it.
+Value Scope::logical(const Expression& expression, const Local* locals) {
+  const bool settling = expression.kind == Expression::Kind::disjunction;
+  Value left = evaluate(expression.operands[0], locals);
+  if (truth_of(left) == settling) return left;
+  Value right = evaluate(expression.operands[1], locals);
+  if (truth_of(left)) return right;
+  // After an unknown, only the truth of the result can be told, and not which operand it is.
+  const bool is_truth = right.is(Value::Type::boolean) || right.is_nothing();
+  return is_truth && truth_of(right) == settling ? Value(settling) : Value::unknown();
+}
+
+Value Scope::comprehend(const Expression& expression, const Local* locals) {
+  const Expression& over = expression.operands[1];
+  const Value range = [&] {
+    if (!over.value.is(Value::Type::null)) return evaluate(over, locals);
+    // The extent of an index is no quantity of the rule that sums over it.
+    const auto quantities = evaluation_.trace().quantities;
+    Value own = range_of(expression.name);
+    evaluation_.trace().quantities = quantities;
+    return own;
+  }();
+  if (range.is_nothing()) return Value::List();
+  if (range.is(Value::Type::unknown) || range.is(Value::Type::unread_list)) return Value::unknown();
+  if (!range.is(Value::Type::list)) {
+    const bool is_key = range.origin() != nullptr && !range.origin()->key.empty();
+    throw InputError(
+        is_key ? *range.origin() : over.origin(),
+        fmt::format("`{}` is {}, but must be a list", is_key ? range.origin()->key : over.text(),
+                    describe(range.type())));
+  }
+  Value::List items;
+  for (const Value& value : range.list()) {
+    // Definitions see an index, but not a plain variable.
+    std::optional<Evaluation::Bound> bound;
+    if (contract_.indices.contains(expression.name))
+      bound.emplace(evaluation_, expression.name, value);
+    const Local local{expression.name, value, locals};
+    const auto wanted = truth_of(evaluate(expression.operands[2], &local));
+    if (!wanted) return Value::unknown();
+    if (*wanted) items.push_back(evaluate(expression.operands[0], &local));
+  }
+  return items;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "language/contract.h"
+#include "language/evaluation.h"
+
+namespace kvcontract {
+
+// A name that only one expression sees, such as the variable of a comprehension.
+struct Local {
+  std::string_view name;
+  Value value;
+  const Local* outer = nullptr;
+};
+
+// Gives the names of a contract their values. Each is computed when first needed, and again only
+// for another value of an index that it used.
+//
+// A value that an operator cannot take is an InputError: at the user's key if it came from one.
+class Scope {
+ public:
+  Scope(Evaluation& evaluation, const Contract& contract)
+      : evaluation_(evaluation), contract_(contract) {}
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  virtual ~Scope() = default;
+
+  Evaluation& evaluation() const { return evaluation_; }
+  const Contract& contract() const { return contract_; }
+
+  Value get(std::string_view name);
+  Value evaluate(const Expression& expression, const Local* locals = nullptr);
+  // Empty if it cannot be told. No condition holds always.
+  std::optional<bool> holds(const std::optional<Expression>& condition,
+                            const Local* locals = nullptr);
+  std::string render(const Template& text);
+
+  // Puts `value` in place of whatever the name had; an absent value undoes that.
+  void assume(const std::string& name, const Value& value);
+
+  // Assumes a value while it lives.
+  class Supposing {
+   public:
+    Supposing(Scope& scope, std::string name, const Value& value);
+    Supposing(const Supposing&) = delete;
+    Supposing& operator=(const Supposing&) = delete;
+    ~Supposing() { scope_.assume(name_, before_); }
+
+   private:
+    Scope& scope_;
+    std::string name_;
+    Value before_;
+  };
+
+  Value range_of(std::string_view index);
+  // See Evaluation::for_each_case. The indices have this contract's ranges.
+  void for_each_case(const std::function<void()>& visit);
+  // Calls `visit` once, with these values of indices and the first value of any other.
+  void in_case(const Value::Map& indices, const std::function<void()>& visit);
+
+ protected:
+  virtual Value compute(std::string_view name);
+  virtual Value read_key(const std::string& name);
+
+ private:
+  struct Result {
+    Value value;
+    Trace trace;
+  };
+  // Results that used the same indices, by the values of those.
+  struct Memo {
+    std::vector<std::string> indices;
+    std::map<std::vector<std::int64_t>, Result> results;
+  };
+
+  Result compute_traced(std::string_view name);
+  std::optional<std::vector<std::int64_t>> values_of(const std::vector<std::string>& indices) const;
+  Value index(std::string_view name);
+  void spend(std::int64_t steps, const Expression& expression);
+  // Pays for looking at all of `value`, which it returns.
+  Value walked(Value value, const Expression& expression);
+  Value call(const Expression& expression, const Local* locals);
+  Value comprehend(const Expression& expression, const Local* locals);
+  Value logical(const Expression& expression, const Local* locals);
+
+  Evaluation& evaluation_;
+  const Contract& contract_;
+  Value::Map assumed_;
+  ByName<std::vector<Memo>> memos_;
+  // With how many indices were bound: under another binding, a name is not its own definition.
+  std::vector<std::pair<std::string, std::size_t>> computing_;
+  int depth_ = 0;
+  std::int64_t steps_ = 0;  // since the depth was 0
+  std::int64_t memo_values_ = 0;
+};
+
+}  // namespace kvcontract

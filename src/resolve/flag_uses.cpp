@@ -1,0 +1,255 @@
+#include "resolve/flag_uses.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "core/lists.h"
+#include "core/text.h"
+#include "core/utf8.h"
+#include "readers/input.h"
+#include "readers/table.h"
+#include "readers/words.h"
+
+namespace kvcontract {
+namespace {
+
+// Where `name` last stands on the line, up to the end of `place`. What is said of a flag's name
+// must not show its value.
+Origin place_of_name(Origin place, const std::string& name, bool is_within) {
+  place.key = name;
+  if (place.file.empty()) place.flag = name;
+  if (!place.span) return place;
+  TextSpan& span = *place.span;
+  const std::size_t found = is_within ? span.line_text->find(name, span.first_byte)
+                                      : span.line_text->rfind(name, span.first_byte);
+  span.first_byte = found == std::string::npos ? 0 : found;
+  span.byte_count = found == std::string::npos ? 0 : name.size();
+  return place;
+}
+
+bool looks_like_flag(const std::string& word) {
+  return word.size() > 1 && word.starts_with('-') && !typed_word(word).is_number();
+}
+
+// By quotes, or by a web page that it was pasted from.
+void refuse_if_mangled(const std::string& name, const Origin& place) {
+  if (name.find_first_of(" \t\n") != std::string::npos) {
+    throw InputError(place_of_name(place, name.substr(0, name.find_first_of(" \t\n")), true),
+                     "this is quoted with what follows it; give each flag and value as a word of "
+                     "its own, or all of them as one string");
+  }
+  if (!is_ascii(name))
+    throw InputError(place, "this is not ASCII; type its dashes and spaces again");
+}
+
+// A gate would be less strict than it seems.
+void refuse_if_own_option(const std::string& name, const Origin& place) {
+  constexpr std::string_view own[] = {"--",       "--contracts", "--format", "--headers-only",
+                                      "--output", "--runtime",   "--set",    "--shape",
+                                      "--strict"};
+  if (!contains(own, name)) return;
+  throw InputError(place,
+                   "this is an option of kvcontract; put it before the `--`, or in "
+                   "kvcontract.toml give it a key of its own");
+}
+
+// Keeps the first reading that a parser takes, or else the newest release's refusal. One that
+// `is_longer` takes more words, and so explains more. Returns whether this one was kept.
+bool offer(const FlagMatch& match, FlagValue read, FlagUse& use, bool is_longer = false) {
+  const bool is_better = read.refusal.empty() && (is_longer || !use.read.refusal.empty());
+  if (use.spelling != nullptr && !is_better) return false;
+  use.spelling = match.spelling;
+  use.sets_member = !match.member.empty();
+  use.read = std::move(read);
+  return true;
+}
+
+class WordReader {
+ public:
+  WordReader(const FlagSyntax& syntax, const LaunchLine& line, FlagUses& out)
+      : syntax_(syntax), rules_(syntax.runtime().command_line), line_(line), out_(out) {
+    for (const Word& word : line.words) {
+      if (word.kind != Word::Kind::comment) {
+        words_.push_back(word);
+        continue;
+      }
+      out.not_understood.emplace_back(
+          place_of_name(word.place, "#", true),
+          "a shell would drop the flags after this comment; remove it, or put it on a line that "
+          "no backslash continues");
+    }
+  }
+
+  void read() {
+    while (next_ < words_.size()) {
+      const Word& word = words_[next_++];
+      if (word.text.starts_with("\u2013") || word.text.starts_with("\u2014") ||
+          looks_like_flag(word.text)) {
+        read_flag(word);
+      } else if (is_assignment(word.text)) {
+        read_variable(word);
+      } else if (!read_bare_word(word)) {
+        return;
+      }
+    }
+  }
+
+ private:
+  static FlagUse use_of(const Word& word) {
+    const std::string name = word.text.substr(0, word.text.find('='));
+    return {
+        .name = name, .name_place = place_of_name(word.place, name, true), .words = {word.text}};
+  }
+
+  void add(FlagUse use, const Origin& last_word) {
+    use.value_place = last_word;
+    use.value_place.key = use.name;
+    use.value_place.flag = join(use.words, " ");
+    out_.all.push_back(std::move(use));
+  }
+
+  void read_variable(const Word& word) {
+    FlagUse use = use_of(word);
+    use.source = FlagUse::Source::variable;
+    const Word value{word.text.substr(use.name.size() + 1), word.kind};
+    for (const FlagMatch& match : syntax_.match_variable(use.name))
+      offer(match, value_of_words(match, {&value, 1}), use);
+    add(std::move(use), word.place);
+  }
+
+  // Variables may stand anywhere among the flags, so one ends a list of values.
+  bool is_variable(const std::string& word, const std::string& flag) const {
+    if (!is_assignment(word)) return false;
+    const std::string name = word.substr(0, word.find('='));
+    if (!syntax_.match_variable(name).empty() || rules_.is_inert(name)) return true;
+    return !rules_.is_secret(flag) && name.find('_') != std::string::npos &&
+           std::ranges::none_of(name, [](unsigned char c) { return std::islower(c) != 0; });
+  }
+
+  std::size_t count_values(const FlagRow& row, bool takes_dashed_value) const {
+    std::size_t count = 0;
+    for (; count < row.most_values && next_ + count < words_.size(); ++count) {
+      const Word& word = words_[next_ + count];
+      const bool is_needed = count < row.least_values;
+      if (looks_like_flag(word.text) && !(is_needed && takes_dashed_value)) break;
+      if (!is_needed && (word.kind == Word::Kind::expansion || is_variable(word.text, row.name())))
+        break;
+    }
+    return count;
+  }
+
+  void read_flag(const Word& word) {
+    FlagUse use = use_of(word);
+    refuse_if_mangled(use.name, use.name_place);
+    const std::vector<FlagMatch> matches = syntax_.match_word(word.text);
+    if (std::ranges::none_of(matches, [&](const auto& m) { return m.spelling->text == use.name; }))
+      refuse_if_own_option(use.name, use.name_place);
+
+    std::size_t taken = 0;
+    for (const FlagMatch& match : matches) {
+      const std::size_t count =
+          match.value ? 0 : count_values(*match.spelling->row, match.takes_dashed_value);
+      const Word joined{match.value.value_or(""), word.kind};
+      const std::span<const Word> values =
+          match.value ? std::span(&joined, 1) : std::span<const Word>(words_).subspan(next_, count);
+      if (offer(match, value_of_words(match, values), use, count > taken)) taken = count;
+    }
+    if (matches.empty()) {
+      const FlagRow any{.names = {use.name}, .least_values = 0, .most_values = SIZE_MAX};
+      if (use.name == word.text) taken = count_values(any, false);
+    } else if (taken < use.spelling->row->least_values && next_ < words_.size() &&
+               !use.read.refusal.empty() && rules_.is_secret(use.spelling->row->name()) &&
+               syntax_.match_word(words_[next_].text).empty()) {
+      ++taken;  // a secret that starts with a dash, which must not be quoted as a flag
+    }
+    for (std::size_t index = 0; index < taken; ++index) use.words.push_back(words_[next_++].text);
+    add(std::move(use), words_[next_ - 1].place);
+  }
+
+  bool names_model(const Word& word) const {
+    if (!rules_.takes_model || out_.model.is_known() || word.text.empty()) return false;
+    if (!line_.has_command)
+      return next_ == 1 && (word.text.find('/') != std::string::npos || !is_missing(word.text));
+    // Once a flag names the model, a variable is more likely to hold more flags.
+    return word.kind == Word::Kind::literal || std::ranges::none_of(words_, [&](const Word& other) {
+             return contains(rules_.model_flags, other.text.substr(0, other.text.find('=')));
+           });
+  }
+
+  // Returns false if the words that follow cannot be taken for the runtime's.
+  bool read_bare_word(const Word& word) {
+    const auto is_flag = [](const FlagUse& use) { return use.source != FlagUse::Source::variable; };
+    const bool follows_flag = !out_.all.empty() && is_flag(out_.all.back());
+    Origin place = follows_flag ? out_.all.back().name_place : place_of_name(word.place, "", true);
+    if (place.file.empty() && !follows_flag) place = {.flag = "the runtime's flags"};
+
+    if (names_model(word)) {
+      out_.model = Value(word.text).from(place);
+    } else if (word.kind == Word::Kind::expansion) {
+      out_.not_understood.emplace_back(
+          place, "a shell would expand a word here to flags that we cannot see; write them out");
+    } else if (!line_.has_command && std::ranges::none_of(out_.all, is_flag)) {
+      std::vector<std::string> starts{"a flag"};
+      for (const std::string& launcher : rules_.launchers) starts.push_back('`' + launcher + '`');
+      out_.not_understood.emplace_back(
+          place, fmt::format("the words for {} must start with {}", syntax_.runtime().name,
+                             listed(starts, "or")));
+      return false;
+    } else {
+      out_.strays.emplace_back(
+          place, follows_flag
+                     ? fmt::format("`{}` is followed by a word too many", out_.all.back().name)
+                     : "the command is followed by a word that is no flag");
+      while (next_ < words_.size() && !looks_like_flag(words_[next_].text)) ++next_;
+    }
+    return true;
+  }
+
+  const FlagSyntax& syntax_;
+  const CommandLineRules& rules_;
+  const LaunchLine& line_;
+  FlagUses& out_;
+  std::vector<Word> words_;
+  std::size_t next_ = 0;
+};
+
+void read_keys(const FlagSyntax& syntax, const Value& keys, FlagUses& out) {
+  std::map<const FlagRow*, Value> seen;
+  for (const auto& [key, stated] : keys.map()) {
+    FlagUse use{.source = FlagUse::Source::file,
+                .name = key,
+                .name_place = place_of_name(stated.origin_or(), key, false),
+                .value_place = stated.origin_or()};
+    for (const FlagMatch& match : syntax.match_key(key))
+      offer(match, value_of_key(match, stated), use);
+    if (use.spelling != nullptr && !use.sets_member) {
+      if (const auto [earlier, added] = seen.emplace(use.spelling->row, stated);
+          !added && earlier->second != stated) {
+        throw InputError(
+            use.name_place,
+            fmt::format("`{}` is given twice with different values, here and at {}",
+                        bare_name(use.spelling->row->name()), earlier->second.origin_or().place()));
+      }
+    }
+    out.all.push_back(std::move(use));
+  }
+}
+
+}  // namespace
+
+FlagUses read_flag_uses(const FlagSyntax& syntax, const LaunchLine& line,
+                        const std::vector<Value>& files) {
+  FlagUses uses;
+  WordReader(syntax, line, uses).read();
+  for (const Value& keys : files) read_keys(syntax, keys, uses);
+  std::ranges::stable_sort(uses.all, {}, [&](const FlagUse& use) {
+    const bool is_last = use.source == FlagUse::Source::file && syntax.file_beats_flags();
+    return is_last ? 3 : static_cast<int>(use.source);
+  });
+  return uses;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,22 @@
+// The words after `--`, which may be a whole launch line, as words or as one string.
+#pragma once
+
+#include <vector>
+
+#include "language/contract.h"
+#include "readers/shell_words.h"
+
+namespace kvcontract {
+
+struct LaunchLine {
+  std::vector<Word> words;   // variables, flags and their values, and perhaps the model
+  bool has_command = false;  // such as `vllm serve`, which is not among the words
+};
+
+// Throws InputError for a string that a shell would not take as one command.
+LaunchLine read_launch_line(std::vector<Word> words, const CommandLineRules& rules);
+
+// Whether the word has the form NAME=VALUE.
+bool is_assignment(const std::string& word);
+
+}  // namespace kvcontract

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "core/evidence.h"
+#include "language/contract.h"
+
+namespace kvcontract {
+
+// A document's weights, arranged by a contract's names for them.
+struct StoredWeights {
+  const Document* document = nullptr;
+  std::map<std::string_view, const Weight*> by_name;
+  std::string layer_prefix;                      // "model.layers."
+  std::string outer_prefix;                      // "model."
+  std::map<std::int64_t, const Weight*> layers;  // with the first weight of each
+  std::set<std::int64_t> sampled_layers;         // if there are any, no other is compared
+
+  const Weight* find(std::string_view name) const;
+  // The first weight whose name starts so.
+  const Weight* first_under(std::string_view prefix) const;
+};
+
+// Empty unless the document has a layer with a weight that the contract names.
+std::optional<StoredWeights> arrange_weights(const Contract& contract, const Document& document);
+
+}  // namespace kvcontract
