@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 kvcontract_layer(cli
-  SOURCES check_command.cpp command_line.cpp contracts_command.cpp explain_command.cpp
+  SOURCES check_command.cpp command_line.cpp contract_tests.cpp contracts_command.cpp explain_command.cpp
           fuzz_command.cpp output.cpp output_file.cpp output_paths.cpp refusal.cpp
           rules_command.cpp toy_command.cpp
   USES campaign explain project reports toy

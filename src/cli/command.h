@@ -19,7 +19,8 @@ struct Arguments {
   std::string format = "text";
   std::vector<std::string> output_paths;
   std::string log_path;
-  std::string name;  // of a contract or a rule
+  std::string name;  // of a contract, a rule, or a folder of contracts to test
+  bool tests_contracts = false;
   FuzzRequest fuzz;
 };
 
@@ -30,6 +31,7 @@ Exit run_explain(const Arguments& arguments, const Console& console);
 Exit run_fuzz(const Arguments& arguments, const Console& console);
 Exit run_toy(const Arguments& arguments, const Console& console);
 Exit run_contracts(const Arguments& arguments, const Console& console);
+Exit run_contract_tests(const Arguments& arguments, const Console& console);
 Exit run_rules(const Arguments& arguments, const Console& console);
 
 Exit exit_for(const std::vector<Report>& reports);

@@ -99,11 +99,14 @@ class CommandLine {
       add_format_option(*toy, {"json"});
       toy->get_option("--output")->description("Write the config here, and not to standard output");
     }
-    if (CLI::App* contracts =
-            add_command("contracts", "List contracts, or show one", run_contracts)) {
+    if (CLI::App* contracts = add_command(
+            "contracts", "List contracts, show one, or test their rules", run_contracts)) {
       contracts
-          ->add_option("NAME", arguments.name, "A runtime, or a model family such as gguf.llama")
+          ->add_option("NAME", arguments.name,
+                       "A runtime, or a model family such as gguf.llama; with --test, a folder")
           ->type_name("");
+      contracts->add_flag("--test", arguments.tests_contracts,
+                          "Run the examples of the built-in rules, or of those in the folder");
       add_contracts_option(*contracts);
       add_format_option(*contracts, {"text", "json"});
     }

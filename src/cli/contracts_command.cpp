@@ -88,6 +88,7 @@ std::vector<Listed> find_contracts(const Library& library, const std::string& na
 }  // namespace
 
 Exit run_contracts(const Arguments& arguments, const Console& console) {
+  if (arguments.tests_contracts) return run_contract_tests(arguments, console);
   Library library(arguments.contract_folders);
   Terminal out(console.colour);
   const bool as_json = arguments.format == "json";

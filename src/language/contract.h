@@ -69,6 +69,9 @@ struct Rule {
   // It checks a key that is computed from others, and so must follow when one of those is mended.
   bool derived = false;
   Advice advice;
+  // Its examples, as they are written. False if they were written for another condition.
+  Value fails;
+  Value passes;
 };
 
 // A file that the contract recognises. Its expressions see the file's keys as `.key`.
@@ -152,6 +155,7 @@ struct Contract {
   ByName<Axis> axes;
   std::vector<Rule> rules;
   std::vector<FileKind> files;
+  Value example_base;  // the values that the examples of its rules start from
 
   std::vector<std::string> layer_prefixes;
   std::vector<Tensor> layer_weights;  // named from within a layer

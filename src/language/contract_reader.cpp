@@ -77,7 +77,17 @@ Rule read_rule(const std::string& id, const Table& table) {
             .when = optional_expression(table, "when"),
             .blames = table.texts("blames"),
             .derived = table.flag("derived"),
-            .advice = read_advice(table, {"when", "require", "any_of", "blames", "derived"})};
+            .advice = read_advice(table, {"when", "require", "any_of", "blames", "derived", "help",
+                                          "fails", "passes"}),
+            .fails = table["fails"],
+            .passes = table["passes"]};
+  table.text("help");
+  if (rule.fails.is(Value::Type::map) != rule.passes.is(Value::Type::map))
+    refuse_at(rule.fails.is(Value::Type::map) ? rule.fails : rule.passes,
+              "a rule's examples are two tables, `fails` and `passes`");
+  for (const Value& example : {rule.fails, rule.passes}) {
+    if (example.is_known() && example != false) require_type(example, Value::Type::map);
+  }
   for (const auto& [name, value] : table.entries("any_of")) {
     rule.alternatives.emplace_back(name, parse_expression(value));
   }
@@ -229,7 +239,7 @@ CommandLineRules read_command_line(const Table& runtime) {
 Contract read_common(const Table& table, const std::vector<std::string>& other_keys) {
   table.allow(other_keys + std::vector<std::string>{"about", "extends", "define", "indices", "axes",
                                                     "rules", "files", "layer_prefixes", "weights",
-                                                    "outer_weights", "packings"});
+                                                    "outer_weights", "packings", "example_base"});
   for (const char* key :
        {"rules", "tensors", "operands", "operations", "quantities", "weights", "flags"}) {
     if (table[key].is(Value::Type::map) && table[key].map().size() > limits::entries) {
@@ -240,6 +250,8 @@ Contract read_common(const Table& table, const std::vector<std::string>& other_k
                     .layer_prefixes = table.texts("layer_prefixes"),
                     .layer_weights = read_tensors(table, "weights"),
                     .outer_weights = read_tensors(table, "outer_weights")};
+  if (table.has("example_base"))
+    contract.example_base = require_type(table["example_base"], Value::Type::map);
   for (const auto& [name, value] : table.members("define")) {
     if (find_quantity(name) != nullptr) {
       refuse_at(value, fmt::format("`{}` is a quantity, so it does not go under `define`", name));
@@ -323,7 +335,9 @@ Contract read_runtime(const Value& value, const std::string& release) {
 
 Dialect read_dialect(const std::string& name, const Value& value) {
   const Table table(value);
-  table.allow({"formats", "match", "family", "section", "skip", "nested", "layer_overrides"});
+  table.allow(
+      {"formats", "match", "family", "section", "skip", "nested", "layer_overrides", "example"});
+  Table(table["example"]).allow({"family", "keys"});
   Dialect dialect{name,
                   table.texts("formats"),
                   parse_expression(table.required("match")),
@@ -331,7 +345,8 @@ Dialect read_dialect(const std::string& name, const Value& value) {
                   optional_expression(table, "section"),
                   optional_expression(table, "skip"),
                   table.texts("nested"),
-                  table.text("layer_overrides")};
+                  table.text("layer_overrides"),
+                  table["example"]};
   check_names(dialect);
   return dialect;
 }

@@ -18,6 +18,7 @@ struct Dialect {
   std::optional<Expression> skip;     // why a file that matches is no model, if it is not
   std::vector<std::string> nested;    // where an unknown wrapper may keep its text model
   std::string layer_overrides;        // the key of a map from layers to keys that differ there
+  Value example;  // the `family` and `keys` of the ordinary model that rules' examples start from
 };
 
 }  // namespace kvcontract

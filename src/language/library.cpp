@@ -8,10 +8,12 @@
 
 #include "core/error.h"
 #include "core/lists.h"
+#include "core/quantity.h"
 #include "core/text.h"
 #include "language/built_in.h"
 #include "language/contract_reader.h"
 #include "language/limits.h"
+#include "language/overrides.h"
 #include "readers/table.h"
 #include "readers/toml.h"
 
@@ -40,6 +42,15 @@ bool may_match(std::string_view contract_text, const Document& document) {
     }
   }
   return false;
+}
+
+std::vector<std::string> names_of_every_model() {
+  std::vector<std::string> names = {"keys",         "file",   "unedited_file",
+                                    "architecture", "family", "layer_kind"};
+  for (const Quantity& quantity : quantities()) {
+    if (quantity.owner == Quantity::Owner::model) names.emplace_back(quantity.name);
+  }
+  return names;
 }
 
 std::vector<std::string> toml_files_under(const std::string& folder) {
@@ -190,7 +201,7 @@ Value Library::family_table(const std::string& dialect, const FamilyPlace& place
     }
     table = merged(table, family_table(its_dialect, *found, depth + 1, base_count));
   }
-  return merged(table, own);
+  return overridden(table, own);
 }
 
 const Contract* Library::family(const std::string& dialect, const std::string& name) const {
@@ -254,11 +265,42 @@ const Runtime* Library::find_runtime(const std::string& name, std::size_t first_
   return nullptr;
 }
 
-std::vector<Value> Library::files() const {
-  std::vector<Value> tables;
-  tables.reserve(sources_.size());
-  for (Source& source : sources_) tables.push_back(source.parsed());
-  return tables;
+std::vector<std::string> Library::names_defined_in(Source& source) const {
+  std::vector<std::string> names;
+  for (const Dialect& dialect : dialects_) {
+    for (const auto& [family, table] : Table(source.parsed()).members(dialect.name)) {
+      for (const char* key : {"define", "files", "indices"}) {
+        for (const auto& [name, ignored] : Table(table).members(key)) names.push_back(name);
+      }
+    }
+  }
+  return names;
+}
+
+bool Library::models_have(const std::string& name) const {
+  if (contains(names_of_every_model(), name)) return true;
+  return std::ranges::any_of(sources_, [&](Source& source) {
+    return source.runtime_name.empty() && mentions(source.text, name) &&
+           contains(names_defined_in(source), name);
+  });
+}
+
+std::vector<std::string> Library::model_names() const {
+  std::vector<std::string> names = names_of_every_model();
+  for (Source& source : sources_) {
+    if (!source.runtime_name.empty()) continue;
+    for (const std::string& name : names_defined_in(source)) add_once(names, name);
+  }
+  return names;
+}
+
+std::vector<Library::File> Library::files() const {
+  std::vector<File> all;
+  for (std::size_t index = 0; index < sources_.size(); ++index) {
+    Source& source = sources_[index];
+    all.push_back({source.parsed(), source.built_in, find_runtime(source.runtime_name, index, 0)});
+  }
+  return all;
 }
 
 std::vector<std::string> Library::runtime_names() const {

@@ -35,8 +35,17 @@ class Library {
   std::vector<std::string> runtime_names() const;
   // Leaves out, unparsed, those that cannot recognise the document.
   std::vector<const Runtime*> runtimes_that_may_read(const Document& document) const;
-  // Parses every file of families or of a runtime.
-  std::vector<Value> files() const;
+  // Whether some family gives `model.NAME` a value. The first parses few files, the second all.
+  bool models_have(const std::string& name) const;
+  std::vector<std::string> model_names() const;
+
+  struct File {
+    Value table;
+    bool built_in = true;
+    const Runtime* runtime = nullptr;  // null for a file of families
+  };
+  // Parses every file of families or of a runtime. The user's come first.
+  std::vector<File> files() const;
   // The file that defines a family. Empty if there is none.
   std::string_view family_source_text(const std::string& dialect, const std::string& name) const;
 
@@ -63,6 +72,7 @@ class Library {
 
   void add_users(const std::string& path, std::string text);
   void finish();
+  std::vector<std::string> names_defined_in(Source& source) const;
   void check_families(Source& source);
   std::optional<FamilyPlace> find_family(const std::string& dialect, const std::string& name,
                                          std::size_t first_source) const;

@@ -1,5 +1,5 @@
-// A contract says what its rules mean. The TOML files here do so for the program's own, and add an
-// example and a fix to all. `kvcontract rules`, SARIF and docs/rules.md come from them.
+// What each rule id stands for. A contract says that of its own rules, and contracts/rules/ of
+// those that the program raises. `kvcontract rules`, SARIF and docs/rules.md come from here.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@ namespace kvcontract {
 
 inline constexpr std::string_view unstated_meaning = "Its contract does not say.";
 
-// In order of id. A rule of the user's shows its `message` and `fix` as they are written.
+// In order of id. A rule without examples or `help` shows its `message` or `fix` as it is written.
 std::vector<RuleEntry> rule_entries(const Library& library);
 
 }  // namespace kvcontract

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "language/contract_reader.h"
 #include "language/limits.h"
+#include "language/overrides.h"
 #include "language/release_numbers.h"
 #include "readers/table.h"
 
@@ -31,7 +32,7 @@ Runtime::Runtime(const Value& table, const Runtime* base, std::string_view sourc
         amends ? base->table_
                : without(base->table_at(base->newest_release()),
                          {"about", "verified", "log_signs", "releases", "versions"});
-    Value::Map members = merged(inherited, table).map();
+    Value::Map members = overridden(inherited, table).map();
     if (amends && inherited["versions"].is_known()) {
       Value::List versions = Table(inherited).items("versions", Value::Type::map);
       for (const Value& added : Table(table).items("versions", Value::Type::map))
@@ -83,7 +84,7 @@ Value Runtime::table_at(const std::string& release) const {
     if (!range.has("until")) range.required("since");
     const bool started = position >= range.choice("since", releases_);
     const bool ended = range.has("until") && position > range.choice("until", releases_);
-    if (started && !ended) table = merged(table, without(version, {"since", "until"}));
+    if (started && !ended) table = overridden(table, without(version, {"since", "until"}));
   }
   return table;
 }
