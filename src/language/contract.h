@@ -96,9 +96,12 @@ struct Flag {
   Takes takes = Takes::value;
   bool overrides_model = false;      // its keys replace those of the model's file
   std::vector<std::string> members;  // of its JSON that are modelled; if empty, all are
-  bool adds_up = false;              // its value is the list of all that it is given
+  bool adds_up = false;              // its value is the list of all the items that it is given
   bool only_spelt_out = false;       // the runtime passes over `--name=VALUE` and abbreviations
   std::string refused_as;            // the rule id of a value that the parser refuses
+  // It is modelled only for these words, or within these bounds.
+  std::optional<std::vector<std::string>> only;
+  Value least, most;
 };
 
 // "cache for rank if paged", or "key_cache as key_name"

@@ -206,7 +206,10 @@ void read_quantity(const std::string& name, const Value& value, Contract& contra
 
 Flag read_flag(const std::string& name, const Table& table) {
   table.allow({"aliases", "elsewhere", "takes", "overrides_model", "members", "adds_up",
-               "only_spelt_out", "refused_as"});
+               "only_spelt_out", "refused_as", "only", "least", "most"});
+  const auto bound = [&](std::string_view key) {
+    return table.has(key) ? require_type(table[key], Value::Type::integer) : Value();
+  };
   return {
       name,
       table.texts("aliases"),
@@ -216,7 +219,10 @@ Flag read_flag(const std::string& name, const Table& table) {
       table.texts("members"),
       table.flag("adds_up"),
       table.flag("only_spelt_out"),
-      table.text("refused_as")};
+      table.text("refused_as"),
+      table.has("only") ? std::optional(table.texts("only")) : std::nullopt,
+      bound("least"),
+      bound("most")};
 }
 
 CommandLineRules read_command_line(const Table& runtime) {

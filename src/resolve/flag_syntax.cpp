@@ -131,9 +131,20 @@ std::vector<FlagMatch> FlagSyntax::match_key(const std::string& key) const {
   return matches.empty() ? match_word('-' + key) : matches;
 }
 
+std::string FlagSyntax::hint_at_release(const std::string& name) const {
+  const FlagTable& table = *releases_[0].table;
+  int newest = -1;
+  for (auto [entry, end] = table.spellings().equal_range(bare_name(name)); entry != end; ++entry) {
+    const FlagRow& row = *entry->second.row;
+    if (row.refusal.empty()) newest = std::max(newest, row.releases.last);
+  }
+  if (newest < 0) return {};
+  return fmt::format("; {1} has it, so if that is what you run, give --runtime {0}@{1}",
+                     runtime_.name, table.releases()[newest]);
+}
+
 std::string FlagSyntax::hint_from_table(const std::string& name) const {
   const Release& release = releases_[0];
-  const Spelling* other = nullptr;  // in the newest release that has it
   for (auto [entry, end] = release.table->spellings().equal_range(bare_name(name)); entry != end;
        ++entry) {
     const Spelling& spelling = entry->second;
@@ -144,14 +155,8 @@ std::string FlagSyntax::hint_from_table(const std::string& name) const {
         return fmt::format("; `{}` is only a flag", spelling.text);
       return fmt::format("; did you mean `{}`?", spelling.text);
     }
-    if (other == nullptr || other->row->releases.last < spelling.row->releases.last)
-      other = &spelling;
   }
-  if (other != nullptr) {
-    return fmt::format("; {} has it, so if that is what you run, give --runtime {}@{}",
-                       release.table->releases()[other->row->releases.last], runtime_.name,
-                       release.table->releases()[other->row->releases.last]);
-  }
+  if (std::string hint = hint_at_release(name); !hint.empty()) return hint;
   if (!release.has(&ParserHabits::abbreviations)) return {};
   std::vector<std::string> wholes;
   for (const Spelling* whole : release.completions(name)) wholes.push_back('`' + whole->text + '`');

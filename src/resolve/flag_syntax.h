@@ -38,6 +38,8 @@ class FlagSyntax {
 
   // For a flag or key that nothing matches: "; did you mean `--port`?", or nothing.
   std::string hint_for(const std::string& name) const;
+  // The same, naming the newest release that takes it.
+  std::string hint_at_release(const std::string& name) const;
 
  private:
   struct Release {

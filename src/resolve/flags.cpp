@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/lists.h"
 #include "core/text.h"
@@ -65,6 +66,12 @@ bool reads_member(const Expression& expression, const std::string& name) {
                              [&](const Expression& each) { return reads_member(each, name); });
 }
 
+bool is_modelled_for(const Flag& flag, const Value& value) {
+  if (flag.only) return contains(*flag.only, value.plain());
+  return !value.is_number() || ((!flag.least.is_known() || value.real() >= flag.least.real()) &&
+                                (!flag.most.is_known() || value.real() <= flag.most.real()));
+}
+
 class FlagClassifier {
  public:
   explicit FlagClassifier(const FlagSyntax& syntax)
@@ -80,10 +87,13 @@ class FlagClassifier {
 
     result_.values = Value(values_).from(Origin{.flag = "the runtime's flags"});
     for (const Flag& flag : runtime_.flags) {
-      const Value& keys = result_.values[flag.name];
-      if (!flag.overrides_model || !keys.is_known()) continue;
-      result_.model_overrides =
-          merged(result_.model_overrides, require_type(keys, Value::Type::map));
+      const Value& value = result_.values[flag.name];
+      if (!value.is_known()) continue;
+      if (!is_modelled_for(flag, value)) leave_value_unmodelled(*last_uses_.at(flag.name), value);
+      if (flag.overrides_model) {
+        result_.model_overrides =
+            merged(result_.model_overrides, require_type(value, Value::Type::map));
+      }
     }
     return std::move(result_);
   }
@@ -162,6 +172,7 @@ class FlagClassifier {
                     .message = fmt::format("in {}, `{}` {}", syntax_.label(), use.name,
                                            other_words.empty() ? use.read.refusal : other_words),
                     .labels = {{use.name_place, ""}}};
+    if (is_removed) finding.message += syntax_.hint_at_release(use.spelling->text);
     Cause cause{.confidence = Confidence::certain};
     for (const FileKind& kind : runtime_.files) {
       for (const auto& [quantity, read] : kind.reads) {
@@ -192,6 +203,15 @@ class FlagClassifier {
     result_.unchecked.push_back(unmodelled(
         name, fmt::format("the contract of {} does not model `{}`{}", runtime_.name, name, hint),
         use.name_place));
+  }
+
+  void leave_value_unmodelled(const FlagUse& use, const Value& value) {
+    const std::string& name = use.spelling->row->name();
+    result_.unchecked.push_back(
+        unmodelled(name,
+                   fmt::format("the contract of {} does not model `{}{}{}`", runtime_.name, name,
+                               name.starts_with('-') ? ' ' : '=', value.plain()),
+                   use.value_place));
   }
 
   void check_members(const FlagUse& use, const std::vector<std::string>& names, const Value& value,
@@ -244,11 +264,12 @@ class FlagClassifier {
       value = placed_at(value, place, "");
     }
     // Assignments and members add up, and otherwise the last one wins.
+    last_uses_[flag.name] = &use;
     Value& slot = values_[flag.name];
-    if (flag.adds_up && value.is_known()) {
-      Value::List all = slot.is_known() ? slot.list() : Value::List();
-      all.push_back(value);
-      value = Value(std::move(all)).from(value);
+    if (flag.adds_up && slot.is_known() && value.is_known()) {
+      Origin both = value.origin_or();
+      both.flag = slot.origin_or().flag + ' ' + both.flag;
+      value = Value(slot.plain() + ',' + value.plain()).from(both);
     }
     const bool adds = flag.takes == Flag::Takes::assignment || use.sets_member ||
                       use.spelling->kind == Spelling::Kind::key;
@@ -260,6 +281,7 @@ class FlagClassifier {
   const Contract& runtime_;
   const CommandLineRules& rules_;
   Value::Map values_;
+  std::map<std::string, const FlagUse*> last_uses_;  // of each modelled flag
   RuntimeFlags result_;
 };
 

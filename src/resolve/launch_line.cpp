@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <span>
 
 #include "core/error.h"
@@ -20,10 +19,11 @@ bool is_whole_line(const Word& word) {
          !(word.text.starts_with('-') && json < space);
 }
 
-// "/usr/bin/python3.12" is "python".
-std::string program_name(const std::string& word) {
-  const std::string name = std::filesystem::path(word).filename();
-  return name.starts_with("python") ? "python" : name;
+// "/usr/bin/python3.12" is "python", and "bin\server.exe" is "server".
+std::string_view program_name(std::string_view word) {
+  word.remove_prefix(word.find_last_of("/\\") + 1);
+  if (word.ends_with(".exe")) word.remove_suffix(4);
+  return word.starts_with("python") ? "python" : word;
 }
 
 // How many of the words the launcher is; 0 if they do not start with it.
@@ -54,9 +54,12 @@ LaunchLine read_launch_line(std::vector<Word> words, const CommandLineRules& rul
 
   constexpr std::string_view prefixes[] = {"env", "exec", "export", "nohup"};
   const auto is_prefix = [&](const Word& word) { return contains(prefixes, word.text); };
-  const auto command = std::ranges::find_if(words, [&](const Word& word) {
-    return !is_prefix(word) && !is_assignment(word.text) && word.kind != Word::Kind::comment;
-  });
+  const auto precedes_command = [&](const Word& word) {
+    return is_prefix(word) || is_assignment(word.text) || word.kind == Word::Kind::comment;
+  };
+  const auto first = std::ranges::find_if_not(words, precedes_command);
+  const auto command =
+      first + static_cast<std::ptrdiff_t>(launcher_length({first, words.end()}, "uv run"));
   for (const std::string& other : rules.other_commands) {
     if (launcher_length({command, words.end()}, other) > 0)
       throw InputError({.flag = other}, "the contract does not model this command");
@@ -65,7 +68,7 @@ LaunchLine read_launch_line(std::vector<Word> words, const CommandLineRules& rul
   for (const std::string& launcher : rules.launchers)
     length = std::max(length, launcher_length({command, words.end()}, launcher));
   if (length == 0) return {std::move(words)};
-  words.erase(std::remove_if(words.begin(), command, is_prefix),
+  words.erase(std::remove_if(words.begin(), first, is_prefix),
               command + static_cast<std::ptrdiff_t>(length));
   return {std::move(words), true};
 }
