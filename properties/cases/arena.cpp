@@ -115,11 +115,20 @@ std::string Buffer::first_difference() const {
   const std::size_t page_bytes = os_page_bytes();
   const auto actual_pages = touched_pages(actual_.get(), total_bytes_);
   const auto expected_pages = touched_pages(expected_.get(), total_bytes_);
-  for (std::size_t page = 0; page < actual_pages.size(); ++page) {
-    if (((actual_pages[page] | expected_pages[page]) & 1) == 0) continue;
-    const std::size_t first = page * page_bytes;
-    std::string difference = search(first, std::min(page_bytes, total_bytes_ - first));
-    if (!difference.empty()) return difference;
+  // A huge pool has millions of pages and few are touched, so they are skipped a run at a time.
+  constexpr std::size_t run_pages = 1024;
+  static constexpr unsigned char untouched[run_pages]{};
+  for (std::size_t run = 0; run < actual_pages.size(); run += run_pages) {
+    const std::size_t count = std::min(run_pages, actual_pages.size() - run);
+    if (std::memcmp(&actual_pages[run], untouched, count) == 0 &&
+        std::memcmp(&expected_pages[run], untouched, count) == 0)
+      continue;
+    for (std::size_t page = run; page < run + count; ++page) {
+      if (((actual_pages[page] | expected_pages[page]) & 1) == 0) continue;
+      const std::size_t first = page * page_bytes;
+      std::string difference = search(first, std::min(page_bytes, total_bytes_ - first));
+      if (!difference.empty()) return difference;
+    }
   }
   return {};
 }

@@ -10,7 +10,8 @@
 namespace kvcontract {
 namespace {
 
-// The bound is that of the right result. A wrong one may be far larger, and round as much more.
+// `bound` is the rounding error of the right result. A wrong result may be far larger, so each row
+// is also allowed an error `relative` to its largest value.
 bool alike(const std::vector<double>& ours, const std::vector<double>& theirs,
            const std::vector<double>& bound, std::int64_t row_length, double relative) {
   for (std::size_t first = 0; first < ours.size(); first += row_length) {
@@ -48,7 +49,7 @@ class Behaviour {
       return theirs.detail == outcome_.detail ? Likeness::same : Likeness::different;
     }
     if (!results_) return Likeness::unknown;
-    // What lies outside a buffer cannot be foretold.
+    // A mistake that reads outside a buffer has no predictable result.
     const std::optional<Results> theirs = attention_results(other, test_, layouts_);
     if (!theirs) return Likeness::unknown;
     const double relative = 1e-3 + 8 * roundoff_of(test_);
@@ -79,11 +80,11 @@ Case grown(Case test, const Case& fresh) {
   return test;
 }
 
-std::vector<Case> witnesses(const Space& space, const Counterexample& failure) {
+std::vector<Case> comparison_cases(const Space& space, const Counterexample& failure) {
   constexpr std::size_t fresh_cases = 32;
-  constexpr double most_witness_work = 0x1p26;
+  constexpr double most_work = 0x1p26;
   std::vector<Case> cases{failure.test};
-  if (work_of(failure.unshrunk) < most_witness_work) cases.push_back(failure.unshrunk);
+  if (work_of(failure.unshrunk) < most_work) cases.push_back(failure.unshrunk);
   SeededChoices choices(0, 8);
   for (std::size_t count = 0; count < fresh_cases; ++count) {
     const Topic topic{failure.test.operation, failure.test.property,
@@ -92,7 +93,7 @@ std::vector<Case> witnesses(const Space& space, const Counterexample& failure) {
     if (!fresh) continue;
     for (const Case& test : {*fresh, grown(failure.test, *fresh)}) {
       if (why_unrunnable(test, space.layouts).empty() && keeps_to(space, test) &&
-          work_of(test) < most_witness_work / 8) {
+          work_of(test) < most_work / 8) {
         cases.push_back(test);
       }
     }
@@ -107,46 +108,46 @@ std::vector<std::string_view> matching_mistakes(const Implementation& implementa
   // A crash or a hang leaves no output to match, and the known mistakes are those of single calls.
   if (failure.outcome.property == Property::completes || !failure.test.steps.empty()) return {};
   if (failure.outcome.property == Property::repeatable || !failure.earlier.empty()) return {};
-  struct Suspect {
+  struct Candidate {
     std::string_view description;
     Implementation kernel;
     bool reproduced = false;  // a wrong result, at least once
   };
-  std::vector<Suspect> suspects;
+  std::vector<Candidate> candidates;
   for (const KernelMistake& known : known_mistakes()) {
     Implementation kernel = imitation(known.mistake);
     // Under NaN, all mistakes that read unused memory look alike.
     const Outcome theirs = check_case(kernel, failure.test, space.layouts);
     if (theirs.violated() && (failure.outcome.property != Property::nan_poison ||
                               theirs.property == Property::nan_poison)) {
-      suspects.push_back({known.description, std::move(kernel)});
+      candidates.push_back({known.description, std::move(kernel)});
     }
   }
-  // A user's kernel may be slow. Too few witnesses would name a mistake by coincidence.
+  // Fewer cases would name a mistake by coincidence, so these run however slow the kernel or the
+  // machine is. Only the further ones have a time limit.
+  constexpr int fewest_cases = 16;
   constexpr double most_seconds = 5;
-  constexpr int fewest_witnesses = 16;
   const Stopwatch stopwatch;
-  int heard = 0;
-  for (const Case& test : witnesses(space, failure)) {
+  int compared = 0;
+  for (const Case& test : comparison_cases(space, failure)) {
     const bool late = implementation.isolation && stopwatch.seconds() > most_seconds;
-    if (late && heard < fewest_witnesses) return {};
-    if (late || suspects.empty()) break;
-    ++heard;
+    if (candidates.empty() || (late && compared >= fewest_cases)) break;
+    ++compared;
     const Behaviour behaviour(implementation, test, space.layouts);
-    std::vector<Suspect> remaining;
-    for (Suspect& suspect : suspects) {
-      const Behaviour::Likeness likeness = behaviour.compare(suspect.kernel);
+    std::vector<Candidate> remaining;
+    for (Candidate& candidate : candidates) {
+      const Behaviour::Likeness likeness = behaviour.compare(candidate.kernel);
       if (likeness == Behaviour::Likeness::different) continue;
-      if (likeness == Behaviour::Likeness::same && !suspect.reproduced) {
-        suspect.reproduced = check_case(suspect.kernel, test, space.layouts).violated();
+      if (likeness == Behaviour::Likeness::same && !candidate.reproduced) {
+        candidate.reproduced = check_case(candidate.kernel, test, space.layouts).violated();
       }
-      remaining.push_back(std::move(suspect));
+      remaining.push_back(std::move(candidate));
     }
-    suspects = std::move(remaining);
+    candidates = std::move(remaining);
   }
   std::vector<std::string_view> descriptions;
-  for (const Suspect& suspect : suspects) {
-    if (suspect.reproduced) descriptions.push_back(suspect.description);
+  for (const Candidate& candidate : candidates) {
+    if (candidate.reproduced) descriptions.push_back(candidate.description);
   }
   return descriptions;
 }
