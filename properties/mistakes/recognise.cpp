@@ -82,9 +82,9 @@ Case grown(Case test, const Case& fresh) {
 
 std::vector<Case> comparison_cases(const Space& space, const Counterexample& failure) {
   constexpr std::size_t fresh_cases = 32;
-  constexpr double most_work = 0x1p26;
+  constexpr double most_comparison_work = 0x1p26;
   std::vector<Case> cases{failure.test};
-  if (work_of(failure.unshrunk) < most_work) cases.push_back(failure.unshrunk);
+  if (work_of(failure.unshrunk) < most_comparison_work) cases.push_back(failure.unshrunk);
   SeededChoices choices(0, 8);
   for (std::size_t count = 0; count < fresh_cases; ++count) {
     const Topic topic{failure.test.operation, failure.test.property,
@@ -93,7 +93,7 @@ std::vector<Case> comparison_cases(const Space& space, const Counterexample& fai
     if (!fresh) continue;
     for (const Case& test : {*fresh, grown(failure.test, *fresh)}) {
       if (why_unrunnable(test, space.layouts).empty() && keeps_to(space, test) &&
-          work_of(test) < most_work / 8) {
+          work_of(test) < most_comparison_work / 8) {
         cases.push_back(test);
       }
     }

@@ -2,11 +2,10 @@ file(GLOB python CONFIGURE_DEPENDS kvcontract_worker/*.py)
 kvcontract_embed(built_in_python.cpp built_in_python ${python})
 
 kvcontract_layer(worker
-  SOURCES arguments.cpp cuda_memory.cpp keeper.cpp native_host.cpp process.cpp python.cpp shared_memory.cpp
-          cache_calls.cpp user_kernel.cpp built_in_python.cpp
+  SOURCES arguments.cpp built_in_python.cpp cache_calls.cpp cuda_memory.cpp native_host.cpp
+          python_host.cpp shared_memory.cpp user_kernel.cpp
   USES core kernels readers
-  LIBRARIES ${CMAKE_DL_LIBS}
-  TESTS process_test.cpp)
+  LIBRARIES ${CMAKE_DL_LIBS})
 target_include_directories(kvcontract_worker PRIVATE ${PROJECT_SOURCE_DIR}/include)
 if(KVCONTRACT_TESTS)
   kvcontract_pytest(worker worker_test.py)

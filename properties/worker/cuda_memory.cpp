@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "worker/process.h"
+#include "core/process.h"
 
 namespace kvcontract {
 namespace {

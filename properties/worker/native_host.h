@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/process.h"
 #include "worker/arguments.h"
-#include "worker/process.h"
 
 namespace kvcontract {
 

@@ -14,7 +14,7 @@
 #include "worker/cache_calls.h"
 #include "worker/native_host.h"
 #include "worker/protocol.h"
-#include "worker/python.h"
+#include "worker/python_host.h"
 #include "worker/time_limit.h"
 
 namespace kvcontract {
@@ -113,7 +113,7 @@ class Worker final : public Isolation {
     if (!host_) {
       const std::vector<std::string> words{file_, symbol_, kernel_.operation};
       const int shared = memory_.shared.descriptor();
-      host_ = is_python() ? start_python(words, shared) : start_native(words, shared);
+      host_ = is_python() ? start_python_host(words, shared) : start_native(words, shared);
     }
     was_called_ = false;
     host_->send(load_request);

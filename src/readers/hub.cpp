@@ -1,22 +1,14 @@
 #include "readers/hub.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <array>
-#include <cerrno>
-#include <csignal>
-#include <cstdlib>
 #include <filesystem>
+#include <limits>
 #include <system_error>
 
-#include "core/descriptor.h"
 #include "core/embedded.h"
 #include "core/error.h"
+#include "core/python.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -25,99 +17,42 @@ std::span<const EmbeddedFile> built_in_hub_reader();
 
 namespace {
 
-// pip puts the program beside the Python that it installed huggingface_hub for, which need not be
-// on the PATH.
-std::string hub_python() {
-  const char* chosen = std::getenv("KVCONTRACT_PYTHON");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
-  std::error_code error;
-  const auto beside =
-      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("python3");
-  return !error && std::filesystem::exists(beside, error) ? beside.native() : "python3";
-}
-
-// hub_reader.py describes what is sent each way.
+// hub_reader.py describes the messages. What it prints is never shown, as the library's warnings
+// quote signed URLs.
 class HubProcess {
  public:
-  enum class Status : std::uint64_t { done, missing, failed };
+  enum class Status : char { done, missing, failed };
   struct Reply {
     Status status;
     std::string text;
   };
 
-  HubProcess() = default;
-  HubProcess(const HubProcess&) = delete;
-  HubProcess& operator=(const HubProcess&) = delete;
-  ~HubProcess() {
-    if (child_ == 0) return;
-    ::kill(child_, SIGKILL);  // it writes no file, and may be fetching what is no longer wanted
-    ::waitpid(child_, nullptr, 0);
+  HubProcess() : python_(find_python(DefaultPython::beside_program)) {
+    try {
+      process_ = start_python(python_, built_in_hub_reader()[0].text);
+    } catch (const std::system_error& error) {
+      failure_ = fmt::format(
+          "hf:// needs Python with huggingface_hub, and {} cannot be started ({}); set "
+          "KVCONTRACT_PYTHON to one that can",
+          python_, error.code().message());
+    }
   }
 
   Reply ask(const std::string& request) {
-    if (python_.empty()) start();
-    std::array<std::uint64_t, 2> head{};
-    if (failure_.empty() && send(request + '\0') && receive(head.data(), sizeof head)) {
-      Reply reply{Status{head[0]}, std::string(head[1], '\0')};
-      if (receive(reply.text.data(), reply.text.size())) return reply;
-    }
-    if (failure_.empty()) failure_ = fmt::format("{} stopped without an answer", python_);
+    if (!failure_.empty()) return {Status::failed, failure_};
+    process_->send(request);
+    // The library has timeouts of its own.
+    const Received reply = process_->receive(std::numeric_limits<double>::infinity());
+    if (reply.kind == Received::Kind::message && !reply.text.empty())
+      return {Status{reply.text[0]}, reply.text.substr(1)};
+    failure_ = fmt::format("{} stopped without an answer", python_);
     return {Status::failed, failure_};
   }
 
  private:
-  void start() {
-    python_ = hub_python();
-    std::array<int, 2> ends{};
-    int error = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno;
-    if (error == 0) {
-      socket_ = Descriptor(ends[0]);
-      error = spawn(Descriptor(ends[1]).get());
-    }
-    if (error == 0) return;
-    failure_ = fmt::format(
-        "hf:// needs Python with huggingface_hub, and {} cannot be started ({}); set "
-        "KVCONTRACT_PYTHON to one that can",
-        python_, std::generic_category().message(error));
-  }
-
-  int spawn(int childs_end) {
-    // -c would let a file in the current folder, which may be a model's, pass for a module.
-    std::string script = "import sys; sys.path = list(filter(None, sys.path))\n";
-    script += built_in_hub_reader()[0].text;
-    std::string flag = "-c";
-    std::array<char*, 4> words{python_.data(), flag.data(), script.data(), nullptr};
-    posix_spawn_file_actions_t actions;
-    ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawn_file_actions_adddup2(&actions, childs_end, STDIN_FILENO);
-    // The library's warnings quote signed URLs, and would not pass through our masking.
-    ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    pid_t child = 0;
-    const int error = ::posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
-    ::posix_spawn_file_actions_destroy(&actions);
-    if (error == 0) child_ = child;
-    return error;
-  }
-
-  bool send(const std::string& bytes) const {
-    return ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
-  }
-
-  bool receive(void* out, std::size_t byte_count) const {
-    for (std::size_t done = 0; done < byte_count;) {
-      const ssize_t got =
-          ::recv(socket_.get(), static_cast<char*>(out) + done, byte_count - done, 0);
-      if (got <= 0) return false;
-      done += got;
-    }
-    return true;
-  }
-
   std::string python_;
   std::string failure_;
-  Descriptor socket_;
-  pid_t child_ = 0;
+  std::unique_ptr<Process> process_;
 };
 
 HubProcess::Reply ask_hub(std::string_view verb, const std::string& path, std::uint64_t offset = 0,

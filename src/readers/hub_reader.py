@@ -1,7 +1,7 @@
 """Fetches ranges of files on the Hugging Face Hub for hub.cpp, which has this file compiled in.
 
-Standard input is a socket. A request is "VERB OFFSET BYTE_COUNT PATH" and a NUL. A reply is a
-status and a length, as native 64-bit numbers, and then that many bytes: the answer, or the cause.
+Messages are those of src/core/process.h. A request is "VERB OFFSET BYTE_COUNT PATH". A reply is
+one byte of status, and then the answer or the cause.
 
     size   a file's size, or "folder"
     list   NAME/SIZE/NAME/SIZE...
@@ -108,10 +108,9 @@ def refusal(error: Exception) -> tuple[int, bytes]:
 
 
 def requests(connection: socket.socket) -> Iterator[bytes]:
-    pending = b""
-    while received := connection.recv(4096):
-        *whole, pending = (pending + received).split(b"\0")
-        yield from whole
+    stream = connection.makefile("rb")
+    while length := stream.read(4):
+        yield stream.read(int.from_bytes(length, sys.byteorder))
 
 
 def serve(connection: socket.socket) -> None:
@@ -121,8 +120,8 @@ def serve(connection: socket.socket) -> None:
             status, payload = DONE, files.answer(request)
         except Exception as error:  # each release of the library has errors of its own
             status, payload = refusal(error)
-        connection.sendall(struct.pack("QQ", status, len(payload)) + payload)
+        connection.sendall(struct.pack("=IB", 1 + len(payload), status) + payload)
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=0))
+    serve(socket.socket(fileno=3))

@@ -1,16 +1,12 @@
-"""Given to `python -c`. It receives the other modules, and runs kernel_host."""
+"""The script that python_host.cpp starts. It receives the other modules, and runs kernel_host."""
 
 from __future__ import annotations
 
+import importlib
+import os
 import sys
-
-# The current folder may hold a file that is named like a standard module.
-sys.path[:] = [folder for folder in sys.path if folder]
-
-import importlib  # noqa: E402
-import os  # noqa: E402
-from importlib.machinery import ModuleSpec  # noqa: E402
-from types import ModuleType  # noqa: E402
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 
 PACKAGE = "kvcontract_worker"
 

@@ -1,4 +1,4 @@
-"""The child's end of the messages of properties/worker/process.h."""
+"""The child's end of the messages of src/core/process.h."""
 
 import os
 import sys

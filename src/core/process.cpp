@@ -1,4 +1,4 @@
-#include "worker/process.h"
+#include "core/process.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -57,7 +57,7 @@ Process::Process(const std::vector<std::string>& words, int shared) {
   output_ = std::move(output);
   fcntl(channel_.get(), F_SETFL, O_NONBLOCK);
   const int prints = childs_output.get();
-  keeper_.emplace(words, std::vector{-1, prints, prints, childs_end.get(), shared});
+  supervisor_.emplace(words, std::vector{-1, prints, prints, childs_end.get(), shared});
 }
 
 void Process::send(std::string_view message) {
@@ -94,17 +94,17 @@ std::optional<std::string> Process::take_message() {
 
 Received Process::receive(double seconds) {
   const Stopwatch stopwatch;
-  for (bool last_look = false;;) {
+  for (bool final_poll = false;;) {
     if (auto message = take_message()) return {Received::Kind::message, std::move(*message)};
-    if (last_look) return {Received::Kind::timed_out};
+    if (final_poll) return {Received::Kind::timed_out};
     const double left = seconds - stopwatch.seconds();
-    last_look = left <= 0;
+    final_poll = left <= 0;
 
     // A grandchild may hold the channel open, so its end is not the only sign of the child's.
-    const double longest_nap = wait_status_ ? 0 : channel_.get() < 0 ? 0.001 : 0.1;
+    const double longest_wait = wait_status_ ? 0 : channel_.get() < 0 ? 0.001 : 0.1;
     const auto events = static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT);
     pollfd watched[] = {{channel_.get(), events, 0}, {output_.get(), POLLIN, 0}};
-    poll(watched, 2, static_cast<int>(1000 * std::clamp(left, 0.0, longest_nap)));
+    poll(watched, 2, static_cast<int>(1000 * std::clamp(left, 0.0, longest_wait)));
     if (watched[1].revents != 0) read_printed();
     if (watched[0].revents != 0) {
       flush();
@@ -112,7 +112,7 @@ Received Process::receive(double seconds) {
     } else if (wait_status_) {
       return {Received::Kind::ended, ending_of(*wait_status_)};
     } else {
-      wait_status_ = keeper_->wait_status();
+      wait_status_ = supervisor_->wait_status();
     }
   }
 }
@@ -123,19 +123,19 @@ std::string Process::take_printed() {
 }
 
 bool Process::has_busy_descendant(pid_t except) const {
-  // By parentage, since build tools put each compiler in a process group of its own.
-  std::vector<pid_t> family{keeper_->child()};
-  for (std::size_t index = 0; index < family.size(); ++index) {
-    const pid_t member = family[index];
+  // Follows parents and not process groups, since build tools give each compiler its own group.
+  std::vector<pid_t> descendants{supervisor_->child()};
+  for (std::size_t index = 0; index < descendants.size(); ++index) {
+    const pid_t member = descendants[index];
     std::error_code gone;
     for (std::filesystem::directory_iterator task(fmt::format("/proc/{}/task", member), gone), end;
          task != end; task.increment(gone)) {
       std::ifstream children(task->path() / "children");
-      for (pid_t child = 0; children >> child;) family.push_back(child);
+      for (pid_t child = 0; children >> child;) descendants.push_back(child);
       std::string stat;  // "7 (name) R ..."
       std::getline(std::ifstream(task->path() / "stat"), stat);
       const bool busy = stat.find(") R ") != std::string::npos;
-      if (busy && member != family[0] && member != except) return true;
+      if (busy && member != descendants[0] && member != except) return true;
     }
   }
   return false;

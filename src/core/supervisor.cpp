@@ -1,4 +1,4 @@
-#include "worker/keeper.h"
+#include "core/supervisor.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -18,7 +18,7 @@
 namespace kvcontract {
 namespace {
 
-// In a process group of its own.
+// Starts the child in a process group of its own.
 pid_t spawn(const std::vector<std::string>& words, const std::vector<int>& descriptors) {
   const auto count = static_cast<int>(descriptors.size());
   std::vector<Descriptor> copies;  // numbered so that none is overwritten before its turn
@@ -53,7 +53,7 @@ pid_t spawn(const std::vector<std::string>& words, const std::vector<int>& descr
 
 void send_number(int socket, int number) { send(socket, &number, sizeof number, MSG_NOSIGNAL); }
 
-// A copy of another keeper's socket, or of a pipe that we print to, would hold it open.
+// A copy of another supervisor's socket, or of a pipe that we print to, would hold it open.
 void close_all_but(int kept) {
   std::vector<int> open;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
@@ -63,16 +63,16 @@ void close_all_but(int kept) {
   }
 }
 
-void watch(pid_t child, int lifeline) {
+void watch(pid_t child, int socket) {
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
-  pollfd watched[] = {{lifeline, POLLIN, 0}, {signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0}};
+  pollfd watched[] = {{socket, POLLIN, 0}, {signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0}};
   while (watched[0].revents == 0) {
     for (int status = 0, ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (ended == child) send_number(lifeline, status);
+      if (ended == child) send_number(socket, status);
     }
     poll(watched, 2, -1);
     for (signalfd_siginfo taken{}; read(watched[1].fd, &taken, sizeof taken) > 0;) {
@@ -80,7 +80,7 @@ void watch(pid_t child, int lifeline) {
   }
 }
 
-// The children of each that dies become the keeper's, so this goes on until there are none.
+// The children of each that dies become the supervisor's, so this goes on until there are none.
 void kill_descendants(pid_t child) {
   kill(-child, SIGKILL);
   for (bool any = true; any;) {
@@ -93,48 +93,48 @@ void kill_descendants(pid_t child) {
   }
 }
 
-[[noreturn]] void keep(const std::vector<std::string>& words, const std::vector<int>& descriptors,
-                       int lifeline) {
-  setpgid(0, 0);  // a signal to our whole group must leave the keeper to clean up
+[[noreturn]] void supervise(const std::vector<std::string>& words,
+                            const std::vector<int>& descriptors, int socket) {
+  setpgid(0, 0);  // a signal to our whole group must leave the supervisor to clean up
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_NAME, "kv-keeper");
+  prctl(PR_SET_NAME, "kv-supervisor");
   try {
     const pid_t child = spawn(words, descriptors);
-    close_all_but(lifeline);
-    send_number(lifeline, child);
-    watch(child, lifeline);
+    close_all_but(socket);
+    send_number(socket, child);
+    watch(child, socket);
     kill_descendants(child);
   } catch (const std::system_error& error) {
-    send_number(lifeline, -error.code().value());
+    send_number(socket, -error.code().value());
   }
   _exit(0);
 }
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<std::string>& words, const std::vector<int>& descriptors) {
+Supervisor::Supervisor(const std::vector<std::string>& words, const std::vector<int>& descriptors) {
   {
-    auto [ours, keepers] = socket_pair();
-    keeper_ = or_throw(fork(), "fork");
-    if (keeper_ == 0) keep(words, descriptors, keepers.get());
-    lifeline_ = std::move(ours);
+    auto [ours, supervisors] = socket_pair();
+    supervisor_ = or_throw(fork(), "fork");
+    if (supervisor_ == 0) supervise(words, descriptors, supervisors.get());
+    socket_ = std::move(ours);
   }
-  if (recv(lifeline_.get(), &child_, sizeof child_, MSG_WAITALL) != sizeof child_) child_ = -ECHILD;
+  if (recv(socket_.get(), &child_, sizeof child_, MSG_WAITALL) != sizeof child_) child_ = -ECHILD;
   if (child_ > 0) return;
   release();
   throw std::system_error(-child_, std::generic_category(), words[0]);
 }
 
-Keeper::~Keeper() { release(); }
+Supervisor::~Supervisor() { release(); }
 
-void Keeper::release() {
-  shutdown(lifeline_.get(), SHUT_RDWR);
-  waitpid(keeper_, nullptr, 0);
+void Supervisor::release() {
+  shutdown(socket_.get(), SHUT_RDWR);
+  waitpid(supervisor_, nullptr, 0);
 }
 
-std::optional<int> Keeper::wait_status() const {
-  int status = SIGKILL;  // which is how it ends if the keeper has gone
-  if (recv(lifeline_.get(), &status, sizeof status, MSG_DONTWAIT) < 0) return std::nullopt;
+std::optional<int> Supervisor::wait_status() const {
+  int status = SIGKILL;  // which is how it ends if the supervisor has gone
+  if (recv(socket_.get(), &status, sizeof status, MSG_DONTWAIT) < 0) return std::nullopt;
   return status;
 }
 

@@ -1,4 +1,4 @@
-// A process that starts a child and outlives us, only to kill all that descends from that child.
+// A small process between us and a child, which kills the child's descendants when we are gone.
 #pragma once
 
 #include <sys/types.h>
@@ -12,15 +12,15 @@
 namespace kvcontract {
 
 // No handler of ours runs on SIGKILL, and a descendant may leave its process group and its parent.
-// The keeper adopts such orphans, and kills them all when its socket to us closes.
-class Keeper {
+// The supervisor adopts such orphans, and kills them all when its socket to us closes.
+class Supervisor {
  public:
   // The program is words[0], on PATH if it has no slash. Its descriptor i is descriptors[i], or
   // /dev/null for -1. Throws std::system_error if it cannot start.
-  Keeper(const std::vector<std::string>& words, const std::vector<int>& descriptors);
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
-  ~Keeper();  // returns once all are dead
+  Supervisor(const std::vector<std::string>& words, const std::vector<int>& descriptors);
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor();  // returns once all are dead
 
   pid_t child() const { return child_; }
   // As waitpid() gives it, and only once. Empty while the child runs.
@@ -29,8 +29,8 @@ class Keeper {
  private:
   void release();
 
-  Descriptor lifeline_;  // it brings the child's id, or minus an errno, and then the wait status
-  pid_t keeper_ = -1;
+  Descriptor socket_;  // receives the child's pid or a negated errno, then its wait status
+  pid_t supervisor_ = -1;
   pid_t child_ = -1;
 };
 

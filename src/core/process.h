@@ -1,4 +1,4 @@
-// A child process that runs a user's code, and answers messages.
+// A child process that answers messages.
 #pragma once
 
 #include <sys/types.h>
@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/keeper.h"
+#include "core/supervisor.h"
 
 namespace kvcontract {
 
@@ -54,7 +54,7 @@ class Process {
 
   Descriptor channel_;
   Descriptor output_;
-  std::optional<Keeper> keeper_;
+  std::optional<Supervisor> supervisor_;
   std::optional<int> wait_status_;
   std::string unsent_;
   std::string unread_;

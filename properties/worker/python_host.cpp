@@ -1,21 +1,20 @@
-#include "worker/python.h"
+#include "worker/python_host.h"
 
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "core/embedded.h"
 #include "core/error.h"
+#include "core/python.h"
 
 namespace kvcontract {
 
 std::span<const EmbeddedFile> built_in_python();
 
-std::unique_ptr<Process> start_python(const std::vector<std::string>& arguments, int shared) {
+std::unique_ptr<Process> start_python_host(const std::vector<std::string>& arguments, int shared) {
   constexpr double most_seconds_to_start = 120;
-  const char* chosen = std::getenv("KVCONTRACT_PYTHON");
-  const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+  const std::string python = find_python(DefaultPython::on_path);
   const auto refusal = [&](const std::string& cause) {
     return InputError({.flag = python},
                       cause + "; set KVCONTRACT_PYTHON to a Python that has NumPy");
@@ -28,11 +27,9 @@ std::unique_ptr<Process> start_python(const std::vector<std::string>& arguments,
     if (name == "bootstrap") bootstrap = file.text;
     sources.append(name).append(1, '\0').append(file.text).append(1, '\0');
   }
-  std::vector<std::string> words{python, "-u", "-c", bootstrap};
-  words.insert(words.end(), arguments.begin(), arguments.end());
   std::unique_ptr<Process> process;
   try {
-    process = std::make_unique<Process>(words, shared);
+    process = start_python(python, bootstrap, arguments, shared);
   } catch (const std::system_error& error) {
     throw refusal("it cannot be run: " + error.code().message());
   }

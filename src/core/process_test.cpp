@@ -1,4 +1,4 @@
-#include "worker/process.h"
+#include "core/process.h"
 
 #include <gtest/gtest.h>
 
