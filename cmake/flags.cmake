@@ -12,8 +12,6 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 if(KVCONTRACT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
-  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:\
--fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/sanitizer-ignores.txt>")
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()

@@ -1,3 +1,5 @@
+find_package(nlohmann_json 3.10 REQUIRED)
+
 kvcontract_embed(built_in_styles.cpp built_in_styles ${CMAKE_CURRENT_SOURCE_DIR}/page.css
                  ${CMAKE_CURRENT_SOURCE_DIR}/pictures.css)
 
@@ -9,4 +11,4 @@ kvcontract_layer(reports
           rule_listing.cpp sarif_report.cpp tables.cpp
           terminal.cpp text_entry.cpp text_report.cpp
   USES core
-  LIBRARIES ${RE2_LIBRARY})
+  LIBRARIES ${RE2_LIBRARY} nlohmann_json::nlohmann_json)

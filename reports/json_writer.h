@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -16,9 +15,6 @@ inline constexpr int json_schema = 1;
 // Writes indented JSON with its keys in the order given. Bytes that are not UTF-8 are spelled out.
 class JsonWriter {
  public:
-  JsonWriter();
-  ~JsonWriter();
-
   // What follows is this key's value.
   JsonWriter& key(std::string_view name);
 
@@ -42,8 +38,13 @@ class JsonWriter {
   std::string text() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void begin_item();
+  void container(char open, char close, const std::function<void()>& contents);
+
+  std::string text_;
+  std::size_t depth_ = 0;
+  bool has_items_ = false;  // the innermost open object or array
+  bool follows_key_ = false;
 };
 
 }  // namespace kvcontract

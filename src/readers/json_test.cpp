@@ -1,3 +1,5 @@
+#include "readers/json.h"
+
 #include <cmath>
 
 #include "readers/limits.h"
@@ -43,6 +45,46 @@ TEST(Json, ReadsWhatPythonWrites) {
   EXPECT_EQ(numbers[3].real(), 1e-5);
   EXPECT_TRUE(numbers[4].is(Value::Type::real));
   EXPECT_DOUBLE_EQ(numbers[5].real(), 1e30);
+}
+
+TEST(Json, NonFiniteNumbersAreWholeTokens) {
+  const Value::List items = parse_json(R"([-Infinity ,"NaN",-0,0,NaN])", "c.json").list();
+  EXPECT_EQ(underlined(*items[0].origin()), "-Infinity");
+  EXPECT_EQ(items[1], "NaN");
+  EXPECT_EQ(items[2], 0);
+  EXPECT_EQ(items[3], 0);
+  EXPECT_EQ(underlined(*items[4].origin()), "NaN");
+  EXPECT_EQ(underlined(*parse_json("Infinity", "c.json").origin()), "Infinity");
+  for (const char* text : {"[1NaN]", "[NaN.5]", "[1e-Infinity]", "[-NaN]", "{NaN: 1}"})
+    EXPECT_THAT(refusal("c.json", text), HasSubstr("not valid JSON")) << text;
+}
+
+TEST(Json, DecodesEscapesAndKeepsAnyOtherBytes) {
+  EXPECT_EQ(parse_json(R"("a\n\u00e9é\\u\u20ac \ud83d\ude00\"z")", ""), "a\néé\\u€ 😀\"z");
+  EXPECT_EQ(parse_json("\"caf\xE9\\t\xFF\"", ""), "caf\xE9\t\xFF");
+  EXPECT_EQ(parse_json(R"("\udc80\t")", ""), "\\udc80\t");
+  EXPECT_EQ(parse_json(R"({"\u0061b": 1})", "")["ab"], 1);
+  EXPECT_THROW(parse_json("\xEF\xBB\xBF{}", ""), InputError);  // only a file may start so
+}
+
+TEST(Json, ASyntaxErrorIsPlacedWhereItStarts) {
+  const std::pair<const char*, int> columns[] = {{R"({"a" "b"})", 6},
+                                                 {R"({"a": 1 "b": 2})", 9},
+                                                 {"[1 23]", 4},
+                                                 {"[1}", 3},
+                                                 {"{12: 1}", 2},
+                                                 {R"({"a": , })", 7},
+                                                 {"[01]", 3},
+                                                 {"[1e999]", 2},
+                                                 {R"(["ab\q"])", 5},
+                                                 {R"(["a\udcZZ"])", 4},
+                                                 {"[\"ab\tc\"]", 5},
+                                                 {"{} 12", 4},
+                                                 {R"(["\ud83dx\ude00"])", 3}};
+  for (const auto& [text, column] : columns) {
+    EXPECT_THAT(refusal("c.json", text),
+                StartsWith("c.json:1:" + std::to_string(column) + ": not valid JSON"));
+  }
 }
 
 TEST(Json, ReadsWhatWindowsSaves) {
