@@ -202,7 +202,7 @@ Results attend_in_parts(const Trial& whole) {
   return run_merge(whole, own ? own : reference_implementation().merge, parts);
 }
 
-// The same data, placed otherwise.
+// The same data, in other pages.
 Trial relaid(Trial trial, std::int64_t layout, std::int64_t tensor_parallel) {
   trial.test.layout = layout;
   trial.test.tensor_parallel = tensor_parallel;
@@ -267,7 +267,7 @@ void check_attention(const Trial& trial) {
     dense.test.property = Property::paged_equals_dense;
     dense.compare(results, expected.exact, expected.bound, 1, "dense attention");
   };
-  // NaN takes the blame only from a kernel that is right without it.
+  // Blame NaN only if the kernel is right without it.
   const bool oracle_first = trial.test.property == Property::nan_poison;
   if (oracle_first) compare_with_oracle();
   compare_two_runs(trial, results, expected.bound);

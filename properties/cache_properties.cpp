@@ -1,4 +1,4 @@
-// Each operation on a cache is done to a plain model too. Every byte must then agree.
+// Each operation on a cache is also applied to a plain model of it. Every byte must then agree.
 #include <algorithm>
 #include <cmath>
 
@@ -81,7 +81,7 @@ void check_append(const Trial& trial, const Shard& shard) {
   trial.run(trial.implementation.append, call, arena, [&] { cache.expect(after); });
 }
 
-// Copies pages in use to spare ones, the same page twice at times.
+// Copies used pages to spare ones. Some cases copy one page twice.
 void check_copy(const Trial& trial, const Shard& shard) {
   const Case& test = trial.test;
   const Pages pages = pages_of(test);

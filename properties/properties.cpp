@@ -120,7 +120,7 @@ std::string variation_of(const Implementation& implementation, const Case& test,
   for (std::int64_t index = 0; index < std::ssize(bound.output); ++index) {
     const double one = first->output[index];
     const double other = second->output[index];
-    // A wrong result may be far larger than the right one, and round as much more.
+    // A wrong result may be far larger than the right one, and so may its rounding error.
     const double allowed = 2 * bound.output[index] + 4 * roundoff_of(test) * std::abs(one);
     if (close_enough(one, other, allowed) || (std::isnan(one) && std::isnan(other))) continue;
     return fmt::format("the output of {}, channel {} was {:.7g} in one run and {:.7g} in the next",

@@ -20,7 +20,7 @@ struct QueryPlace {
 struct Outcome {
   enum class Kind { held, declined, violated };
   Kind kind = Kind::held;
-  // The case's own, or one for which every case is watched.
+  // The case's own property, or one that is checked on every case.
   Property property = Property::paged_equals_dense;
   std::string detail;  // the first wrong element, or why the case was declined
   std::optional<QueryPlace> wrong_query;

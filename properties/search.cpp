@@ -46,7 +46,7 @@ class Search {
       RapidCheckChoices choices(0, 0);
       result_.coverage.push_back({topic, 0, 0, draw_case(space, topic, choices).refusal});
     }
-    // Every topic has a turn before any has two.
+    // Interleave the topics, so that a short run tries each of them.
     for (int turn = 0; turn < turns_in_a_round({}); ++turn) {
       for (Coverage& each : result_.coverage) {
         if (!each.obstacle.empty() || turn >= turns_in_a_round(each.topic)) continue;
@@ -141,7 +141,7 @@ class Search {
     std::optional<Attempt> latest;
     const auto is_declined = [&](const Case* shape) {
       const std::optional<Case> test = draw(shape);
-      if (test) latest = attempt_case(job, is_first ? gentlest(space_, *test) : *test);
+      if (test) latest = attempt_case(job, is_first ? with_few_tokens(space_, *test) : *test);
       return test && latest->outcome.kind == Outcome::Kind::declined;
     };
     // One group in four stays declined, so that the report shows what the kernel does not take.

@@ -48,7 +48,7 @@ struct SearchResult {
 struct Effort {
   std::uint64_t seed = 0;
   std::int64_t cases = std::numeric_limits<std::int64_t>::max();
-  double seconds = std::numeric_limits<double>::infinity();  // as long again to shrink, or 10
+  double seconds = std::numeric_limits<double>::infinity();  // shrinking gets as many, at least 10
   std::function<void(const SearchResult&)> progress;         // after each case, one call at a time
 };
 

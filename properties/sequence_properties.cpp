@@ -1,4 +1,4 @@
-// Takes a case's steps on a cache manager. Whatever it gives back must agree with the plain model.
+// Runs a case's steps on a cache manager, and compares each result with the plain model.
 #include <fmt/core.h>
 
 #include <algorithm>

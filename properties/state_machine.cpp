@@ -37,7 +37,7 @@ class StepDrawer {
     for (const Sequence& each : test.sequences) longest_ = std::max(longest_, each.seq_len);
     if (!paged_) longest_ = std::min(longest_, block_size_);
     for (const Method method : methods) {
-      // These two are often illegal, and every telling sequence needs them.
+      // These two are often illegal, yet every useful sequence needs them.
       odds_.insert(odds_.end(), method == Method::append || method == Method::fork ? 4 : 1, method);
     }
   }

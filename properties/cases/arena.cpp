@@ -17,7 +17,7 @@ constexpr std::size_t most_dense_bytes = 1 << 20;
 constexpr std::size_t usual_guard_bytes = 256;
 constexpr std::size_t shared_guard_bytes = 1024;
 
-// AddressSanitizer's own guards see reads as well, if ours are not in the way.
+// AddressSanitizer's redzones also catch stray reads, so under it we add no guard bytes.
 #if defined(__SANITIZE_ADDRESS__)
 constexpr std::size_t dense_guard_bytes = 0;
 #elif defined(__has_feature)

@@ -77,7 +77,7 @@ constexpr Field all_fields[] = {
     field<&Case::repeats>("repeats", 1, 1 << 16),
 };
 
-// Deals page ids without ever listing the pool, which may hold billions: a Fisher-Yates shuffle
+// Hands out page ids without listing the pool, which may hold billions: a Fisher-Yates shuffle
 // that remembers only what it has displaced.
 class PageDealer {
  public:
@@ -185,7 +185,7 @@ std::string why_malformed(const Case& test) {
   }
   if (test.operation == Operation::resize && test.amount == 0) return "no block would be left";
   if (test.operation == Operation::sequence) {
-    Course course = course_of(test);
+    StepSummary course = course_of(test);
     if (!course.flaw.empty()) return std::move(course.flaw);
     if (course.sequences != test.sequences) return "the lengths do not follow from the steps";
   } else if (!test.steps.empty()) {

@@ -13,13 +13,13 @@
 namespace kvcontract {
 namespace {
 
-// To make, store and decode it.
+// The work of generating, storing and decoding one cache element.
 double work_per_token(const Case& test) {
   return static_cast<double>((test.key_length + test.value_length + 32) *
                              (test.query_heads + 8 * test.kv_heads));
 }
 
-// Draws one case, which may yet break a rule.
+// Draws one case. The caller checks it against the contract's rules.
 class Draft {
  public:
   Draft(const Space& space, const Topic& topic, Choices& choices, double work, int doublings,
@@ -46,7 +46,7 @@ class Draft {
     const bool one_call = test_.operation != Operation::sequence;
     set("log_sum_exp", flag(one_call && sometimes(Feature::log_sum_exp, 2)));
     set("strided", flag(one_call && sometimes(Feature::strided, 2)));
-    // Among thousands of tokens, only these two show that one was lost.
+    // Only these two patterns reveal one lost token among thousands.
     const Pattern counting = choices_.one_in(3) ? Pattern::comb : Pattern::one_hot;
     set("pattern", large_ && choices_.one_in(2)
                        ? static_cast<std::int64_t>(counting)
@@ -178,7 +178,7 @@ class Draft {
   }
 
   Sequence draw_sequence(double work) {
-    // What the work buys: tokens in the cache, and pairs of a query and a token.
+    // How many cached tokens, and how many query-token pairs, fit in the work budget.
     const auto channels = static_cast<double>(test_.key_length + test_.value_length + 32);
     const double pairs = work / channels / static_cast<double>(test_.query_heads);
     const double tokens = work / work_per_token(test_);
@@ -198,7 +198,7 @@ class Draft {
       shortest = test_.window + 1;
       longest = std::min(shortest + test_.window / 8, room);
     }
-    // An empty sequence is a padding slot to append, and every append kernel must take those.
+    // For append, an empty sequence is a padding slot, which every kernel must accept.
     const bool empty =
         (space_.has(Feature::empty_sequences) || test_.operation == Operation::append) &&
         space_.paged && choices_.one_in(8);
@@ -215,10 +215,10 @@ class Draft {
                                         : choices_.between(1, 4);
     const std::int64_t least = test_.property == Property::rows_independent ? 2 : 1;
     test_.sequences.resize(fixed_or("batch_size", std::max(usual, least)));
-    // Steps go over the same tokens again and again.
+    // Each step visits the same tokens again, so fewer fit in the work budget.
     const double passes = large_ && test_.operation == Operation::sequence ? 16 : 1;
     const double share = work_ / passes / static_cast<double>(test_.sequences.size());
-    // Splits that suit the longest sequence leave the short ones beside it with empty ones.
+    // A split size chosen for the longest sequence gives short sequences empty splits.
     const bool ragged = large_ && !choices_.one_in(4);
     for (Sequence& sequence : test_.sequences)
       sequence = draw_sequence(ragged ? share / 64 : share);
@@ -282,9 +282,9 @@ class Draft {
   Choices& choices_;
   double work_;
   bool large_;
-  bool thin_;           // few heads and channels, which buys the most tokens
-  Wide wide_;           // but for this, as some faults need a real size and a long context
-  bool passes_window_;  // whatever the work, since a model's window may be past what that buys
+  bool thin_;           // few heads and channels, so the most tokens fit the budget
+  Wide wide_;           // the axis that keeps a real size, which some faults need
+  bool passes_window_;  // longer than the window, even if that exceeds the budget
   Case test_;
 };
 
@@ -340,7 +340,7 @@ std::vector<Topic> topics_of(const Space& space, const Implementation& implement
           !provides(implementation, operation)) {
         continue;
       }
-      // Whole tensors cannot show what makes these calls invalid.
+      // A user's kernel gets whole tensors, which cannot express these invalid calls.
       if (implementation.isolation && property == Property::refuses_invalid &&
           (operation == Operation::resize || operation == Operation::merge)) {
         continue;

@@ -1,4 +1,4 @@
-// From decisions to a case.
+// Generates a case from random choices.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@
 
 namespace kvcontract {
 
-// One thing to establish: a property of an operation, on a kind of layer.
+// What a case tests: a property of an operation, on a kind of layer.
 struct Topic {
   Operation operation = Operation::decode;
   Property property = Property::paged_equals_dense;
@@ -26,12 +26,12 @@ struct Topic {
 
 bool provides(const Implementation& implementation, Operation operation);
 
-// Those that the space asks for and the implementation can be asked, the most basic first.
+// The topics that the space includes and the implementation supports, the most basic first.
 std::vector<Topic> topics_of(const Space& space, const Implementation& implementation);
 
 struct Drawn {
   std::optional<Case> test;
-  std::string refusal;  // if there is none: what was most often wrong with those tried
+  std::string refusal;  // without a case: the commonest reason for rejecting a draw
 };
 
 // A runnable case on the topic, within the space. With `doublings`, a large one: its work is the

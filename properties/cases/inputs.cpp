@@ -37,7 +37,7 @@ class InputMaker {
   }
 
  private:
-  // Every key of the extreme pattern leans this way, so that its logits share a sign.
+  // All keys of the extreme pattern point in this direction, so its logits share a sign.
   static float lean(std::int64_t channel) { return channel % 3 == 0 ? -1 : 1; }
 
   static float plain(std::int64_t, float noise) { return noise; }
@@ -93,7 +93,7 @@ class InputMaker {
   }
 
   // Each channel counts as many tokens as it can while one more or fewer still passes the bound.
-  // Where that is not all of them, each KV head counts a stretch of its own.
+  // If that does not cover all tokens, each KV head covers a different range.
   void make_comb(DenseRows& values, const Sequence& sequence) {
     std::fill(values.stored.begin(), values.stored.end(), 0.0F);
     const auto teeth = static_cast<std::int64_t>(0.25 / relative_error(test_, sequence.seq_len));
@@ -153,7 +153,7 @@ class InputMaker {
         inputs_.queries.push_back(round_to(test_.query_element, value));
       }
     };
-    // What gives a logit of 1 against a key of ones.
+    // The query element that gives a logit of 1 against a key of ones.
     const float unit = 1 / (test_.scale() * static_cast<float>(test_.key_length));
     if (test_.pattern == Pattern::one_hot || test_.pattern == Pattern::comb) {
       add([](std::int64_t) { return 0.0F; });

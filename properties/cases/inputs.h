@@ -45,7 +45,7 @@ struct Inputs {
   std::vector<float> sinks;         // likewise
 };
 
-// Gives each run of block floats an exponent unlike its neighbours', so that taking theirs shows.
+// Gives each run of block floats an exponent unlike its neighbours', so that a mix-up shows.
 float stepped(const Case& test, std::int64_t channel, float value);
 
 Inputs make_inputs(const Case& test);

@@ -49,7 +49,7 @@ CacheAddress add_buffer(CacheLayout& layout, std::string name, std::int64_t leng
   return address;
 }
 
-// Address space, of which a case touches little.
+// A limit on address space: a case touches little of its pool.
 bool fits_address_space(const CacheLayout& layout, Element element) {
   constexpr double most_bytes = 0x1p36;
   return std::all_of(layout.buffers.begin(), layout.buffers.end(), [&](const CacheBuffer& buffer) {

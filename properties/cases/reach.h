@@ -1,4 +1,4 @@
-// The sizes and features that a run's cases had, so that a pass can say what it is worth.
+// The sizes and features that a run's cases had, so that a pass can say what it covered.
 #pragma once
 
 #include <cstdint>

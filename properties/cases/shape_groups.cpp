@@ -6,7 +6,7 @@
 
 namespace kvcontract {
 
-Case gentlest(const Space& space, Case test) {
+Case with_few_tokens(const Space& space, Case test) {
   const Case drawn = test;
   const std::int64_t seq_len = std::min<std::int64_t>(drawn.sequences[0].seq_len, 3);
   test.sequences = {
@@ -40,7 +40,7 @@ std::vector<Case> ShapeGroups::stand_ins(const Group& group, const Probe& probe)
   Survey& survey = surveys_[group.topic.layer_kind];
   while (survey.accepted.size() <= wanted && survey.probes < most_probes) {
     const std::optional<Case> test = draw(group.topic, false, survey.probes++, 3);
-    const auto outcome = test ? probe(gentlest(space_, *test)) : Outcome::Kind::declined;
+    const auto outcome = test ? probe(with_few_tokens(space_, *test)) : Outcome::Kind::declined;
     if (outcome != Outcome::Kind::declined) survey.accepted.push_back(*test);
     if (outcome == Outcome::Kind::violated) survey.probes = most_probes;
   }
@@ -49,7 +49,7 @@ std::vector<Case> ShapeGroups::stand_ins(const Group& group, const Probe& probe)
   const Case& accepted = survey.accepted[wanted % survey.accepted.size()];
   const Case* own = of(group);
   if (own == nullptr || own->latent != accepted.latent) return {accepted};
-  // Most kernels are particular about channels, pages and dtypes, and take any heads.
+  // Most kernels restrict the head size, page size and dtypes, but take any head counts.
   Case blend = accepted;
   blend.query_heads = own->query_heads;
   blend.kv_heads = own->kv_heads;

@@ -14,7 +14,7 @@
 namespace kvcontract {
 
 // The case cut to a few tokens, if the space allows. It is quick, and unlikely to hang.
-Case gentlest(const Space& space, Case test);
+Case with_few_tokens(const Space& space, Case test);
 
 class ShapeGroups {
  public:

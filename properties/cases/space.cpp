@@ -18,14 +18,14 @@ namespace {
 constexpr double most_work = 0x1p33;
 constexpr double most_elements = 0x1p26;
 
-// Those that the harness makes, stores and compares one by one.
+// The elements that the harness generates, stores and compares one by one.
 double elements_of(const Case& test) {
   const bool whole_pool = test.operation == Operation::roll || test.operation == Operation::resize;
   std::int64_t pages = whole_pool ? test.num_blocks : test.pages_needed() + 1;
   if (test.operation == Operation::resize) pages += test.amount;
   const auto channels = static_cast<double>(test.key_length + test.value_length);
   if (test.operation == Operation::sequence) {
-    const Course course = course_of(test);
+    const StepSummary course = course_of(test);
     const auto pool = static_cast<double>(std::max(pages, course.largest_batch_size)) *
                       static_cast<double>(test.block_size);
     return channels * (pool + course.tokens_moved) *
@@ -87,7 +87,7 @@ std::set<Feature> features_of(const Case& test) {
     shared = shared || test.shared_tokens(index) > 0;
   }
   if (test.operation == Operation::sequence) {
-    empty = false;  // no call is made with one
+    empty = false;  // an empty sequence is never passed to the kernel
     shared = std::any_of(test.steps.begin(), test.steps.end(),
                          [](const CacheStep& step) { return step.method == Method::fork; });
   }

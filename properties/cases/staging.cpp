@@ -175,7 +175,7 @@ StagedRows::StagedRows(Arena& arena, const Case& test, const std::string& name, 
       offsets_(length) {
   std::iota(offsets_.begin(), offsets_.end(), 0);
   if (test.strided) {
-    // Each argument has strides of its own, so that taking another's shows.
+    // Arguments get different strides, so a kernel that mixes them up fails.
     SeededChoices random(test.seed, std::accumulate(name.begin(), name.end(), 0U));
     const std::int64_t row = length + random.one_of({0, 1, 8});
     const std::int64_t gap = random.one_of({1, 8, 2 * length});

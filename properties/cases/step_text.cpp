@@ -42,7 +42,7 @@ std::optional<CacheStep> parse_step(std::string_view word) {
   if (form.has_amount) step.amount = parse_integer(parts.back()).value_or(0);
   if (form.has_sequence && !counts_tokens(step) && step.sequence == every_sequence)
     return std::nullopt;
-  // Whatever was misspelt, missing or left over does not come back.
+  // Printing the step must give the same text, which rejects missing and extra parts.
   return step_word(step) == word ? std::optional(step) : std::nullopt;
 }
 

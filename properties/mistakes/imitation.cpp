@@ -181,7 +181,7 @@ class ImitatedAttention {
     return {zero ? 0 : -INFINITY, 0, std::vector<float>(call_.cache.value.length)};
   }
 
-  // False if there is still nothing to weigh.
+  // False while every logit so far is masked.
   bool raise_maximum(Running& running, float candidate) const {
     const float maximum = makes(maximum_not_subtracted) ? 0 : std::max(running.maximum, candidate);
     if (maximum == -INFINITY && !makes(masked_tile)) return false;
@@ -275,7 +275,7 @@ class ImitatedAttention {
   const Mistake mistake_;
   const Design design_;
 
-  // The query in hand, and the tokens [first_, end_) that it sees.
+  // The current query, and the tokens [first_, end_) that it sees.
   std::int64_t sequence_ = 0;
   std::int64_t query_head_ = 0;
   std::int64_t position_ = 0;

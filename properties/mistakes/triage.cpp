@@ -8,8 +8,8 @@
 namespace kvcontract {
 namespace {
 
-// `earlier`, changed as `from` was changed into `to`, in whatever it has in common with `from`.
-Case changed_alike(Case earlier, const Case& from, const Case& to) {
+// Applies the change from `from` to `to` to the fields that `earlier` shares with `from`.
+Case with_same_change(Case earlier, const Case& from, const Case& to) {
   for (const Field& field : case_fields()) {
     if (field.get(earlier) == field.get(from)) field.set(earlier, field.get(to));
   }
@@ -31,30 +31,30 @@ class Triage {
         seconds_(seconds) {}
 
   void run(const std::vector<Case>& history) {
-    narrow_down(history);
+    minimise(history);
     rule_out_second_calls();
   }
 
  private:
   static constexpr std::int64_t most_runs = 4096;
 
-  struct Tally {
+  struct RunCounts {
     std::int64_t runs = 0;
     std::int64_t wrong = 0;
   };
 
-  void narrow_down(const std::vector<Case>& history) {
+  void minimise(const std::vector<Case>& history) {
     const Counterexample found = failure_;
-    // Most faults follow from the call alone, and then a new process for each step is a waste.
+    // Most faults do not depend on earlier calls, so first shrink without restarting the process.
     isolation_.hurry(true);
     shrink(failure_, implementation_, space_, seconds_);
     isolation_.hurry(false);
     const bool shrank = failure_.test != found.test;
-    if (settles(true)) return;
+    if (explained_by_repeats(true)) return;
     failure_ = found;
-    if ((shrank && settles(false)) || follows_from(history)) return;
+    if ((shrank && explained_by_repeats(false)) || follows_from(history)) return;
 
-    const Tally rare = repeat(most_runs, phase_seconds() / 2);
+    const RunCounts rare = repeat(most_runs, phase_seconds() / 2);
     if (rare.wrong > 0) return shrink_race(rare);
     failure_.test.repeats = most_runs;
     failure_.outcome = {Outcome::Kind::violated, Property::repeatable,
@@ -84,13 +84,13 @@ class Triage {
     return check_case(implementation_, test, space_.layouts);
   }
 
-  Tally repeat(std::int64_t runs, double seconds) const {
+  RunCounts repeat(std::int64_t runs, double seconds) const {
     const Stopwatch stopwatch;
-    Tally tally;
-    for (; tally.runs < runs && stopwatch.seconds() < seconds; ++tally.runs) {
-      if (outcome_of(failure_.test).violated()) ++tally.wrong;
+    RunCounts counts;
+    for (; counts.runs < runs && stopwatch.seconds() < seconds; ++counts.runs) {
+      if (outcome_of(failure_.test).violated()) ++counts.wrong;
     }
-    return tally;
+    return counts;
   }
 
   // Whether a replay of these cases fails at the last. If so, they become the failure.
@@ -107,13 +107,13 @@ class Triage {
   }
 
   // Runs the case again and again in a new process. False if that does not account for its failure.
-  bool settles(bool is_shrunk) {
-    constexpr double patience_seconds = 1;
+  bool explained_by_repeats(bool is_shrunk) {
+    constexpr double most_repeat_seconds = 1;
     const Stopwatch stopwatch;
     const bool fails_at_once = reproduces({}, failure_.test);
-    const bool costly =
-        failure_.outcome.property == Property::completes && stopwatch.seconds() > patience_seconds;
-    const Tally later = fails_at_once && costly ? Tally{} : repeat(32, patience_seconds);
+    const bool costly = failure_.outcome.property == Property::completes &&
+                        stopwatch.seconds() > most_repeat_seconds;
+    const RunCounts later = fails_at_once && costly ? RunCounts{} : repeat(32, most_repeat_seconds);
     const bool always = later.wrong == later.runs;
     if (!always && later.wrong > 0) {
       shrink_race(later);
@@ -137,13 +137,14 @@ class Triage {
     failure_.outcome = std::move(outcome);
   }
 
-  void shrink_race(Tally tally) {
-    const std::int64_t runs = std::clamp<std::int64_t>(4 * tally.runs / tally.wrong, 8, most_runs);
+  void shrink_race(RunCounts counts) {
+    const std::int64_t runs =
+        std::clamp<std::int64_t>(4 * counts.runs / counts.wrong, 8, most_runs);
     const auto races = [&](Case test, std::int64_t repeats) {
       test.repeats = repeats;
       Outcome outcome = outcome_of(test);
       if (outcome.property != Property::repeatable) return false;
-      // So many that a replay seldom passes by luck.
+      // Enough repeats that a replay seldom passes by luck.
       test.repeats = std::min(32 * runs, most_runs);
       failure_.test = test;
       failure_.outcome = std::move(outcome);
@@ -179,7 +180,7 @@ class Triage {
         if (!reproduces(std::move(fewer), failure_.test)) first += chunk;
       }
     }
-    // A race may have struck by chance.
+    // Run it once more, as a race may have caused the earlier reproductions.
     if (!reproduces(failure_.earlier, failure_.test)) {
       failure_.earlier.clear();
       return false;
@@ -195,7 +196,7 @@ class Triage {
       const Counterexample before = failure_;
       shrink_while(failure_.test, space_, left() / 2, [&](const Case& test) {
         std::vector<Case> alike = failure_.earlier;
-        for (Case& each : alike) each = changed_alike(each, failure_.test, test);
+        for (Case& each : alike) each = with_same_change(each, failure_.test, test);
         return (alike != failure_.earlier && reproduces(alike, test)) ||
                reproduces(failure_.earlier, test);
       });

@@ -106,7 +106,7 @@ void CacheModel::apply(const CacheStep& step) {
   }
 }
 
-Course course_of(const Case& test) {
+StepSummary course_of(const Case& test) {
   const bool paged = is_paged(test.steps);
   if (test.steps.empty() || test.steps.size() > most_steps) {
     return {.flaw = fmt::format("there must be from 1 to {} steps", most_steps)};
@@ -114,7 +114,7 @@ Course course_of(const Case& test) {
   if (!paged && test.num_blocks > most_sequences) {
     return {.flaw = fmt::format("a batch has at most {} sequences", most_sequences)};
   }
-  Course course;
+  StepSummary course;
   std::vector<std::int64_t> longest(paged ? 0 : test.num_blocks);
   CacheModel model(test, paged);
   for (const CacheStep& step : test.steps) {

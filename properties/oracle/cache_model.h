@@ -1,4 +1,4 @@
-// A cache as plainly as it can be put: which tokens each sequence holds. It has no pages.
+// The simplest model of a cache: which tokens each sequence holds. It has no pages.
 #pragma once
 
 #include <cstdint>
@@ -48,8 +48,8 @@ inline bool counts_tokens(const CacheStep& step) {
   return step.method == Method::append || step.method == Method::roll;
 }
 
-// What a case's steps come to.
-struct Course {
+// A summary of what a case's steps do.
+struct StepSummary {
   std::string flaw;                  // in the first illegal step
   std::vector<CacheStep> steps;      // the legal ones
   std::vector<Sequence> sequences;   // the most tokens that each holds
@@ -58,6 +58,6 @@ struct Course {
   std::int64_t largest_batch_size = 0;
 };
 
-Course course_of(const Case& test);
+StepSummary course_of(const Case& test);
 
 }  // namespace kvcontract

@@ -44,7 +44,7 @@ WeightedSum sum_for(const Case& test, const Inputs& inputs, const DenseSequence&
   return sum;
 }
 
-// A query that is left out can still be held to this: its output is an average of the values.
+// The output of a query that the oracle skips must still be an average of the values.
 void add_unsampled(const Case& test, double largest_value, Expected& expected) {
   const auto add = [](std::vector<double>& to, std::int64_t count, double value) {
     to.insert(to.end(), count, value);

@@ -9,7 +9,7 @@
 namespace kvcontract {
 namespace {
 
-// Only attention is drawn with a softmax, so what is fixed of that binds no other operation.
+// Fixed softmax settings apply only to attention, not to other operations.
 Space binding_on(Operation operation, Space space) {
   if (is_attention(operation)) return space;
   for (const char* name : {"scale_percent", "soft_cap", "alibi", "sinks"}) {
@@ -24,7 +24,7 @@ class Steps {
   Steps(const Space& space, const Case& test)
       : space_(binding_on(test.operation, space)), test_(test) {}
 
-  // Mends what depends on the change, where that only makes it smaller or gives the pages room.
+  // Adjusts the fields that depend on the change: shrinks them, or enlarges the pool to fit.
   template <class Change>
   void add(Change change) {
     Case next = test_;
@@ -120,13 +120,13 @@ class Steps {
       const std::int64_t value = field.get(test_);
       const std::int64_t simplest = field.get({});
       std::set<std::int64_t> values = smaller(field.name, value, simplest);
-      if (field.name == "precision" || field.name == "repeats") continue;  // they are no sizes
+      if (field.name == "precision" || field.name == "repeats") continue;  // not sizes
       if (field.name == "seed" || field.name == "layout" || field.name == "page_order") {
-        values.erase(values.upper_bound(8), values.end());  // near ones are no more alike
+        values.erase(values.upper_bound(8), values.end());  // close values are no simpler
       } else if (field.name == "property" || field.name == "scale_percent") {
         values = {simplest};
       } else if (field.name == "amount" && test_.operation == Operation::merge) {
-        values.erase(0);  // a sound kernel need not merge no parts
+        values.erase(0);  // a merge needs at least one part
       } else if (field.name == "num_blocks") {
         // The blocks of a contiguous cache are its sequences.
         const bool contiguous = !test_.steps.empty() && !is_paged(test_.steps);
@@ -157,7 +157,7 @@ class Steps {
     return is_paged(next.steps) == is_paged(test_.steps);
   }
 
-  // As many whole pages, and a part of one if there was.
+  // Keeps the number of full pages, and a partial last page if there was one.
   std::int64_t in_smaller_pages(std::int64_t tokens, std::int64_t block_size) const {
     return tokens / test_.block_size * block_size +
            std::min(tokens % test_.block_size, std::max<std::int64_t>(block_size - 1, 1));
@@ -202,7 +202,7 @@ std::vector<Step> simpler_cases(const Space& space, const Step& from) {
   std::vector<Step> all = steps.take();
   std::stable_partition(all.begin(), all.end(),
                         [&](const Step& step) { return step.move >= from.move; });
-  // Whether a fault shows may hang on the data, which changes with the sizes.
+  // Whether a fault shows may depend on the data, which changes with the sizes.
   constexpr std::int64_t other_seeds = 5;
   constexpr double cheap_work = 0x1p17;
   const std::size_t count = has_steps ? 0 : all.size();

@@ -20,7 +20,7 @@ struct Step {
 // The well-formed cases of the space that are one step simpler, the boldest steps first. No chain
 // of steps goes on for ever. They may still break a contract's rules.
 //
-// The moves before `from.move` come last, since they have just been tried in vain.
+// The moves before `from.move` come last, since they have just failed.
 std::vector<Step> simpler_cases(const Space& space, const Step& from);
 
 }  // namespace kvcontract

@@ -96,7 +96,7 @@ void lower_amounts(const CacheSteps& steps, std::vector<CacheSteps>& simpler) {
 }  // namespace
 
 std::vector<CacheSteps> simpler_steps(const CacheSteps& steps) {
-  constexpr std::size_t most_to_fold = 12;  // there are as many ways as its square
+  constexpr std::size_t most_to_fold = 12;  // the candidates grow with its square
   std::vector<CacheSteps> simpler;
   drop_stretches(steps, simpler);
   drop_forks(steps, simpler);

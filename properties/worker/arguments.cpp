@@ -134,7 +134,7 @@ class ArgumentList : public CallArguments {
       axes.push_back({part.length / at.channel_run, at.channel_run_stride});
     }
     if (in_memory_order) {
-      // Of two axes with one stride, the inner has one index. An axis that is missing has stride 0.
+      // If two axes share a stride, the inner one has size 1. An axis that is missing has stride 0.
       std::erase_if(axes, [](const StridedAxis& axis) { return axis.stride == 0; });
       std::sort(axes.begin(), axes.end(), [](const StridedAxis& a, const StridedAxis& b) {
         return std::pair(a.stride, a.size) > std::pair(b.stride, b.size);
@@ -201,7 +201,7 @@ CallArguments arguments_of(const Attention& call, const PresentedCaches& caches)
   std::int64_t queries = 0;
   for (std::int64_t row = 0; row < call.batch_size(); ++row) {
     queries += call.query_lens[row];
-    // A pair of a query and a token costs something whatever its channels.
+    // Each query-token pair has a fixed cost besides that of its channels.
     list.work += static_cast<double>(call.query_lens[row]) * std::max(call.seq_lens[row], 0) *
                  static_cast<double>(call.query_heads * (channels + 32));
   }

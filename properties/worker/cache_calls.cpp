@@ -11,7 +11,7 @@
 namespace kvcontract {
 namespace {
 
-// Floats that cross to the worker, or back.
+// Floats that are sent to the worker or returned by it.
 struct CallArray {
   std::vector<float>* values;
   std::vector<std::int64_t> shape;

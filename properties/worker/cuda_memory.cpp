@@ -11,7 +11,7 @@
 namespace kvcontract {
 namespace {
 
-// Of a huge pool, only what has been touched: to read the rest would take as much memory.
+// Only the touched parts of a huge pool, since reading the rest would allocate it.
 std::vector<Region> stretches_of(Region region) {
   constexpr std::int64_t most_whole_bytes = 1 << 29;
   if (region.bytes <= most_whole_bytes) return {region};

@@ -36,10 +36,10 @@ std::unique_ptr<Process> start_python_host(const std::vector<std::string>& argum
   process->send(sources);
   const Received greeting = process->receive(most_seconds_to_start);
   if (greeting.kind == Received::Kind::message) return process;
-  const std::string last_words = last_lines(process->take_printed(), 1);
+  const std::string last_output = last_lines(process->take_printed(), 1);
   throw refusal(fmt::format(
       "it {}{}{}", greeting.kind == Received::Kind::ended ? greeting.text : "did not start",
-      last_words.empty() ? "" : ": ", last_words));
+      last_output.empty() ? "" : ": ", last_output));
 }
 
 }  // namespace kvcontract

@@ -30,7 +30,7 @@ class TimeLimit {
   std::optional<double> stated_seconds_;
   double slowest_seconds_ = 0;
   double seconds_ = 0;
-  double work_ = 1e5;  // or the overhead of one tiny call would pass for the kernel's pace
+  double work_ = 1e5;  // not 0, or one tiny call's overhead would set the expected speed
 };
 
 }  // namespace kvcontract

@@ -20,7 +20,7 @@
 namespace kvcontract {
 namespace {
 
-// An answer of the protocol, or "hung" or "overspent" where we stopped waiting for one.
+// An answer of the protocol, or "hung" or "over_memory" where we stopped waiting for one.
 struct Answer {
   std::string word;
   std::string text;
@@ -79,7 +79,7 @@ class Worker final : public Isolation {
     const Answer answer = ask(is_python() ? json_message(arguments, memory_.shared)
                                           : native_message(arguments, memory_.shared),
                               arguments.work);
-    // An exception is how Python refuses, so only the call can tell a refusal from a breakdown.
+    // A Python kernel refuses by raising, so an exception is a refusal if the call is invalid.
     return status_of(answer, answer.word == "failed" && is_python() && !validate(call).ok());
   }
 
@@ -94,9 +94,9 @@ class Worker final : public Isolation {
   Status status_of(const Answer& answer, bool raised_at_invalid) const {
     if (answer.word == "ok") return {};
     const std::string text = printable(answer.text);
-    if (answer.word == "declined" || answer.word == "overspent")
+    if (answer.word == "declined" || answer.word == "over_memory")
       return {Status::Kind::declined, text.empty() ? "it gave no reason" : text};
-    // A failed assertion says why only in print.
+    // A failed assertion gives its reason only in what it printed.
     if (const std::string words = last_lines(printed_, 1); answer.word == "ended" && !words.empty())
       return {Status::Kind::failed, fmt::format("{}, after it printed: {}", text, words)};
     const bool refused = answer.word == "refused" || raised_at_invalid;
@@ -122,12 +122,12 @@ class Worker final : public Isolation {
       worker_ = static_cast<pid_t>(parse_integer(answer.text).value_or(-1));
       answer = await(limit_.seconds_to_load());
     }
-    const std::string last_words = last_lines(std::exchange(printed_, {}), 2);
+    const std::string last_output = last_lines(std::exchange(printed_, {}), 2);
     methods_ = answer.text;
     if (answer.word == "ok") return;
     if (answer.word == "failed") refuse(printable(answer.text));
-    refuse(fmt::format("while loading, {}{}{}", answer.text, last_words.empty() ? "" : ": ",
-                       last_words));
+    refuse(fmt::format("while loading, {}{}{}", answer.text, last_output.empty() ? "" : ": ",
+                       last_output));
   }
 
   Answer ask(const std::string& message, double work) {
@@ -137,32 +137,32 @@ class Worker final : public Isolation {
     Answer answer = await(limit_.seconds_for(work, hurried_));
     if (answer.word == "hung") has_hung_ = true;
     if (answer.word == "broken") kill_worker();
-    // A decline may come before the kernel has compiled.
+    // Only successful calls are timed: a kernel may decline before it has compiled.
     if (answer.word == "ok") limit_.count(work, answer.seconds, first);
     return answer;
   }
 
   // Kills the worker if it must be given up. The clock stops while it waits for a compiler.
   Answer await(double most_seconds) {
-    constexpr double nap_seconds = 0.05;
+    constexpr double poll_seconds = 0.05;
     constexpr double most_compiler_seconds = 600;
     constexpr std::int64_t most_touched_bytes = std::int64_t{3} << 29;
     const Stopwatch stopwatch;
     double compiler_seconds = 0;
     Received received;
     Answer answer;
-    // Naps are counted in place of the time, which goes on while we are suspended.
-    for (double waited = 0; answer.word.empty(); waited += nap_seconds) {
+    // Counts polls and not the clock, which keeps running while this process is suspended.
+    for (double waited = 0; answer.word.empty(); waited += poll_seconds) {
       if (waited - compiler_seconds >= most_seconds) {
         answer = {"hung",
                   fmt::format("it did not return within {:.3g} s; --timeout gives it longer",
                               most_seconds)};
-      } else if ((received = host_->receive(nap_seconds)).kind != Received::Kind::timed_out) {
+      } else if ((received = host_->receive(poll_seconds)).kind != Received::Kind::timed_out) {
         break;
       } else if (memory_.shared.touched_bytes() > most_touched_bytes) {
-        answer = {"overspent", "it was stopped, since it went over the whole of a sparse pool"};
+        answer = {"over_memory", "it was stopped, since it went over the whole of a sparse pool"};
       } else if (compiler_seconds < most_compiler_seconds && host_->has_busy_descendant(worker_)) {
-        compiler_seconds += nap_seconds;
+        compiler_seconds += poll_seconds;
       }
     }
     printed_ = host_->take_printed();

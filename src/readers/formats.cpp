@@ -34,7 +34,7 @@ bool looks_like_json_map(std::string_view text) {
   return text.starts_with('{') && trimmed_front(text.substr(1)).starts_with('"');
 }
 
-// A little-endian length, and then JSON. Only the name can vouch for a length past 4 GiB.
+// A little-endian length, and then JSON. A length past 4 GiB counts only with the suffix.
 bool looks_like_safetensors(std::string_view head, std::string_view extension) {
   using namespace std::string_view_literals;
   return head.size() > 8 && (head.substr(4, 5) == "\0\0\0\0{"sv ||
@@ -70,7 +70,7 @@ void refuse_opaque_model(const Input& input, std::string_view head, std::string_
   }
 }
 
-// All of such a file would be one line, and so perhaps one comment.
+// Without LF the whole file would be one line, which might be read as one comment.
 void refuse_bare_returns(const Input& input, std::string_view text) {
   if (text.find('\n') != std::string_view::npos || text.find('\r') >= text.size() - 1) return;
   throw ForeignFile(input.name(), "its lines end in CR alone; save it with LF or CRLF",

@@ -8,13 +8,13 @@
 
 namespace kvcontract {
 
-// A file that is sound, as far as we can tell, but in no format that we read.
+// A file that seems undamaged, but is in no format that we read.
 class ForeignFile : public InputError {
  public:
   enum class Holds {
     nothing,   // of a deployment
     model,     // as a pickle or a compiled module does
-    anything,  // it cannot be told, as of a template
+    anything,  // unknown, as for a template
   };
 
   ForeignFile(const std::string& path, const std::string& cause, Holds holds)

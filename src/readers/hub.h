@@ -19,7 +19,7 @@ struct HubEntry {
   std::uint64_t bytes = 0;
 };
 
-// Only where the Hub answers that there is no such thing, and not where it cannot be asked.
+// True only if the Hub says that the path does not exist, and false if it cannot be reached.
 bool hub_lacks(const std::string& path);
 
 HubEntry hub_entry(const std::string& path);

@@ -29,7 +29,7 @@ constexpr std::uint64_t toml_line_bytes = 4096;
 
 // Of a longer list or map, such as a vocabulary, only the length is kept.
 constexpr std::uint64_t kept_members = 8192;
-// The key of a value repeats only this much of its parent's, which every sibling would copy.
+// A value's dotted key includes only this much of its parent's, since every sibling copies it.
 constexpr std::uint64_t parent_key_bytes = 100;
 
 }  // namespace kvcontract::limits

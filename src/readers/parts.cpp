@@ -55,7 +55,7 @@ class PartGatherer {
     std::vector<Value> names = std::exchange(whole.other_parts, {});
     if (names.empty()) names = numbered_parts(whole);
     if (names.empty()) return;
-    given_.erase(path_identity(whole.path));  // a whole is never a part
+    given_.erase(path_identity(whole.path));  // a joined model is not a part of another
     std::set<std::string> joined{path_identity(whole.path)};
     for (const Value& name : names) {
       const std::string path = folder / name.text();

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A vocabulary, say, which is read whole and may be many times the size of all else.
+// A file such as a vocabulary, which would be read whole and may dwarf the other files.
 bool is_bulky_json(const HubEntry& entry) {
   constexpr std::uint64_t bulky_bytes = 1 << 18;
   const fs::path path(entry.path);

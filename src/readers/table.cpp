@@ -72,7 +72,7 @@ int Table::choice(std::string_view key, const std::vector<std::string>& choices)
 std::vector<std::pair<std::string, Value>> Table::members(std::string_view key) const {
   if (!has(key)) return {};
   const Value& table = require_type(value_[key], Value::Type::map);
-  // What is inherited comes first: the table's own place is in the file that began it.
+  // Inherited members come first, as the table's origin is in the file that first defined it.
   const auto place = [&](const auto& member) {
     const Origin& origin = *member.second.origin();
     return std::tuple(origin.file != table.origin()->file, std::string_view(origin.file),
