@@ -133,6 +133,7 @@ class JsonBuilder {
   [[noreturn]] bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                                 const nlohmann::json::exception& error) {
     constexpr int number_overflow = 406;
+    if (input_.has_overlong_token()) refuse_overlong_token();
     std::size_t offset = after_space(token_end_);
     if (open_.empty()) {
       if (root_.is_known()) refuse_syntax(offset, "more follows its end");
@@ -181,11 +182,19 @@ class JsonBuilder {
 
   // The parser must read one byte past a number to know that it has ended.
   JsonBuilder& end_number() {
+    if (input_.has_overlong_token()) refuse_overlong_token();
     previous_end_ = std::exchange(token_end_, input_.last_read());
     return *this;
   }
 
-  std::size_t token_start() const { return text_.find_first_not_of(" \t\r\n,:", previous_end_); }
+  [[noreturn]] void refuse_overlong_token() {
+    previous_end_ = std::exchange(token_end_, text_.size());
+    refuse_past("the bytes of a number or of a string's escapes", limits::json_token_bytes);
+  }
+
+  std::size_t token_start() const {
+    return std::min(text_.find_first_not_of(" \t\r\n,:", previous_end_), text_.size());
+  }
 
   std::string_view quoted() const {
     const std::size_t first = text_.find('"', previous_end_) + 1;

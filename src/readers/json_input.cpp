@@ -40,8 +40,9 @@ std::size_t non_finite_bytes(std::string_view text, std::size_t offset) {
 
 void JsonInput::advance() {
   last_read_ = offset_;
-  if (next_offset_ == text_.size()) {
-    offset_ = next_offset_;
+  ++token_bytes_;
+  if (next_offset_ == text_.size() || has_overlong_token()) {
+    offset_ = text_.size();
   } else if (!in_string_) {
     advance_between_strings();
   } else if (next_offset_ < escape_end_) {
@@ -71,6 +72,8 @@ void JsonInput::advance_between_strings() {
   byte_ = text_[offset_];
   if (byte_ == '"') {
     in_string_ = true;
+  } else if (byte_ == ',' || byte_ == ':') {
+    token_bytes_ = 0;
   } else if (is_json_space(byte_)) {
     byte_ = ' ';
     std::size_t end = next_offset_;

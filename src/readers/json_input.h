@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "readers/limits.h"
+
 namespace kvcontract {
 
 // nlohmann/json reports no positions, refuses NaN and bytes that are not UTF-8, and keeps two
@@ -43,6 +45,9 @@ class JsonInput {
   // an escape, it is that of the backslash.
   std::size_t last_read() const { return last_read_; }
 
+  // Whether the text was ended early, at a token of more than limits::json_token_bytes.
+  bool has_overlong_token() const { return token_bytes_ > limits::json_token_bytes; }
+
  private:
   bool reach_end() {
     if (offset_ < text_.size()) return false;
@@ -60,6 +65,7 @@ class JsonInput {
   std::size_t next_offset_ = 0;
   std::size_t last_read_ = 0;
   std::size_t escape_end_ = 0;
+  std::size_t token_bytes_ = 0;  // given to the parser since the last `,` or `:`
   bool in_string_ = false;
 };
 

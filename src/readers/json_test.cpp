@@ -137,6 +137,8 @@ TEST(Json, RefusesPastItsLimits) {
   EXPECT_EQ(refusal("c.json", std::string(64, '[') + std::string(64, ']')), "accepted");
   EXPECT_EQ(refusal("c.json", std::string(100000, '[')),
             "c.json:1:65: nesting passes the limit of 64 levels");
+  EXPECT_THAT(refusal("c.json", "[0." + std::string(limits::json_token_bytes, '0') + "1]"),
+              HasSubstr("escapes pass the limit"));
   const std::string thousand = "[" + repeated("0,", 999) + "0],";
   EXPECT_THAT(refusal("c.json", "[" + repeated(thousand, limits::values / 1000 + 1)),
               HasSubstr("values pass the limit"));

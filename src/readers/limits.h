@@ -8,9 +8,11 @@ namespace kvcontract::limits {
 constexpr std::uint64_t mebibyte = 1 << 20;
 
 constexpr std::uint64_t json_bytes = 64 * mebibyte;
+// Of a number, or of the escapes in a string. nlohmann/json copies a faulty token several times.
+constexpr std::uint64_t json_token_bytes = 8 * mebibyte;
 constexpr std::uint64_t gguf_header_bytes = 256 * mebibyte;
-constexpr std::uint64_t kept_text_bytes =
-    32 * mebibyte;  // a binary file's names and strings, or JSON's keys
+// Of a binary file's names and strings, or of JSON's keys.
+constexpr std::uint64_t kept_text_bytes = 32 * mebibyte;
 constexpr std::uint64_t name_bytes = 4096;
 constexpr std::uint64_t nesting = 64;
 constexpr std::uint64_t keys = 1 << 14;         // in a GGUF file
