@@ -113,8 +113,8 @@ Case changed(Case test, const Case& donor, Choices& choices) {
   if (!test.steps.empty() && !donor.steps.empty()) {
     const auto place = test.steps.begin() + choices.between(1, std::ssize(test.steps));
     if (choices.one_in(2)) test.steps.insert(place, choices.among(donor.steps));
-    test.steps = course_of(test).steps;
-    test.sequences = course_of(test).sequences;
+    test.steps = summary_of_steps(test).steps;
+    test.sequences = summary_of_steps(test).sequences;
   }
   test.num_blocks = std::max(test.num_blocks, test.pages_needed());
   return test;

@@ -153,7 +153,7 @@ class Search {
       if (probed.outcome.violated()) latest = probed;
       return probed.outcome.kind;
     };
-    for (const Case& shape : job.shapes.stand_ins(group, probe)) {
+    for (const Case& shape : job.shapes.fallback_shapes(group, probe)) {
       if (latest->outcome.violated() || !is_declined(&shape)) break;
     }
     return latest;

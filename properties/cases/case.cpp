@@ -185,9 +185,9 @@ std::string why_malformed(const Case& test) {
   }
   if (test.operation == Operation::resize && test.amount == 0) return "no block would be left";
   if (test.operation == Operation::sequence) {
-    StepSummary course = course_of(test);
-    if (!course.flaw.empty()) return std::move(course.flaw);
-    if (course.sequences != test.sequences) return "the lengths do not follow from the steps";
+    StepSummary summary = summary_of_steps(test);
+    if (!summary.flaw.empty()) return std::move(summary.flaw);
+    if (summary.sequences != test.sequences) return "the lengths do not follow from the steps";
   } else if (!test.steps.empty()) {
     return "only a sequence of operations has steps";
   }

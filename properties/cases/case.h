@@ -142,7 +142,7 @@ struct Case {
   std::int64_t seed = 0;
   std::int64_t repeats = 1;  // how many times it runs, to show a race
 
-  // Of Operation::sequence, whose `sequences` follow from them: see course_of().
+  // Of Operation::sequence, whose `sequences` follow from them: see summary_of_steps().
   std::vector<CacheStep> steps;
 
   bool operator==(const Case&) const = default;

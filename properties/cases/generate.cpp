@@ -250,7 +250,7 @@ class Draft {
     if (paged && !is_fixed("batch_size")) test_.sequences.emplace_back();  // room for a fork
     set("shared_pages", 0);
     test_.steps = draw_steps(test_, methods, choices_);
-    test_.sequences = course_of(test_).sequences;
+    test_.sequences = summary_of_steps(test_).sequences;
     if (!paged) return;
     set("num_blocks",
         std::max<std::int64_t>(test_.pages_needed(), 1) + choices_.one_of({0, 0, 0, 1, 3}));

@@ -39,7 +39,7 @@ void Reach::add(const Case& test) {
   if (test.steps.empty()) return;
   for (const std::string_view name : method_names) steps.try_emplace(name);
   for (const CacheStep& step : test.steps) ++steps[name_of(step.method)];
-  steps["copy-on-write"] += course_of(test).copies_on_write;
+  steps["copy-on-write"] += summary_of_steps(test).copies_on_write;
 }
 
 }  // namespace kvcontract

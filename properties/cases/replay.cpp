@@ -87,7 +87,7 @@ Case parse_replay(std::string_view text, const Origin& origin) {
       throw InputError(origin, fmt::format("a case cannot have `{}`", item.substr(0, 80)));
     }
   }
-  if (!test.steps.empty()) test.sequences = course_of(test).sequences;
+  if (!test.steps.empty()) test.sequences = summary_of_steps(test).sequences;
   if (const std::string cause = why_malformed(test); !cause.empty())
     throw InputError(origin, cause);
   return test;

@@ -32,7 +32,7 @@ const Case* ShapeGroups::of(const Group& group) {
   return shape ? &*shape : nullptr;
 }
 
-std::vector<Case> ShapeGroups::stand_ins(const Group& group, const Probe& probe) {
+std::vector<Case> ShapeGroups::fallback_shapes(const Group& group, const Probe& probe) {
   constexpr std::int64_t most_probes = 2048;
   constexpr std::size_t most_accepted = 16;
   // The survey goes only as far as this group needs, since each shape that it finds is compiled.

@@ -32,7 +32,7 @@ class ShapeGroups {
 
   // What to try in turn where the kernel declines the group's own shape. It may `probe` the kernel
   // with small cases, and stops at the first that fails.
-  std::vector<Case> stand_ins(const Group& group, const Probe& probe);
+  std::vector<Case> fallback_shapes(const Group& group, const Probe& probe);
 
  private:
   struct Survey {

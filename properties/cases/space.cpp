@@ -25,10 +25,10 @@ double elements_of(const Case& test) {
   if (test.operation == Operation::resize) pages += test.amount;
   const auto channels = static_cast<double>(test.key_length + test.value_length);
   if (test.operation == Operation::sequence) {
-    const StepSummary course = course_of(test);
-    const auto pool = static_cast<double>(std::max(pages, course.largest_batch_size)) *
+    const StepSummary summary = summary_of_steps(test);
+    const auto pool = static_cast<double>(std::max(pages, summary.largest_batch_size)) *
                       static_cast<double>(test.block_size);
-    return channels * (pool + course.tokens_moved) *
+    return channels * (pool + summary.tokens_moved) *
            (static_cast<double>(test.kv_heads) + static_cast<double>(test.query_heads) / 8);
   }
   const bool merges =

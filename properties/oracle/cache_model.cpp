@@ -106,7 +106,7 @@ void CacheModel::apply(const CacheStep& step) {
   }
 }
 
-StepSummary course_of(const Case& test) {
+StepSummary summary_of_steps(const Case& test) {
   const bool paged = is_paged(test.steps);
   if (test.steps.empty() || test.steps.size() > most_steps) {
     return {.flaw = fmt::format("there must be from 1 to {} steps", most_steps)};
@@ -114,24 +114,24 @@ StepSummary course_of(const Case& test) {
   if (!paged && test.num_blocks > most_sequences) {
     return {.flaw = fmt::format("a batch has at most {} sequences", most_sequences)};
   }
-  StepSummary course;
+  StepSummary summary;
   std::vector<std::int64_t> longest(paged ? 0 : test.num_blocks);
   CacheModel model(test, paged);
   for (const CacheStep& step : test.steps) {
     if (const std::string_view cause = model.why_illegal(step); !cause.empty()) {
-      if (course.flaw.empty()) {
-        course.flaw = fmt::format("step {} cannot be `{}`: {}", course.steps.size() + 1,
+      if (summary.flaw.empty()) {
+        summary.flaw = fmt::format("step {} cannot be `{}`: {}", summary.steps.size() + 1,
                                   step_word(step), cause);
       }
       continue;
     }
-    course.steps.push_back(step);
+    summary.steps.push_back(step);
     for (const std::int64_t sequence : model.targets_of(step)) {
       const bool appends = step.method == Method::append;
-      if (appends && model.shares_open_page(sequence)) ++course.copies_on_write;
+      if (appends && model.shares_open_page(sequence)) ++summary.copies_on_write;
       const bool moves_block =
           !paged && (step.method == Method::roll || step.method == Method::resize);
-      course.tokens_moved += static_cast<double>(appends       ? step.amount
+      summary.tokens_moved += static_cast<double>(appends       ? step.amount
                                                  : moves_block ? test.block_size
                                                                : model.length_of(sequence));
     }
@@ -141,12 +141,12 @@ StepSummary course_of(const Case& test) {
       longest[sequence] = std::max(longest[sequence], model.length_of(sequence));
     }
   }
-  course.largest_batch_size = std::ssize(longest);
+  summary.largest_batch_size = std::ssize(longest);
   if (!paged) longest.resize(test.num_blocks);
   for (const std::int64_t length : longest) {
-    course.sequences.push_back({length, std::min<std::int64_t>(length, 1)});
+    summary.sequences.push_back({length, std::min<std::int64_t>(length, 1)});
   }
-  return course;
+  return summary;
 }
 
 }  // namespace kvcontract

@@ -58,6 +58,6 @@ struct StepSummary {
   std::int64_t largest_batch_size = 0;
 };
 
-StepSummary course_of(const Case& test);
+StepSummary summary_of_steps(const Case& test);
 
 }  // namespace kvcontract

@@ -148,8 +148,8 @@ class Steps {
  private:
   // False if the steps have become those of another kind of cache.
   bool follow_steps(Case& next) const {
-    next.steps = course_of(next).steps;
-    next.sequences = course_of(next).sequences;
+    next.steps = summary_of_steps(next).steps;
+    next.sequences = summary_of_steps(next).sequences;
     // A pool stays as tight as it was, so that a leak still shows.
     if (is_paged(next.steps) && space_.allowed("num_blocks", {}) == nullptr) {
       next.num_blocks += next.pages_needed() - test_.pages_needed();
