@@ -14,6 +14,7 @@ option(KVCONTRACT_TESTS "Build the tests and benchmarks" OFF)
 option(KVCONTRACT_WERROR "Treat warnings as errors" OFF)
 option(KVCONTRACT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(KVCONTRACT_LIBFUZZER "Build the libFuzzer targets (needs clang)" OFF)
+option(KVCONTRACT_QUICK_BUILD "Of a sanitized build, make only what CI runs, in the least time" OFF)
 
 include(cmake/install_needs.cmake)
 enable_language(CXX)
@@ -56,17 +57,25 @@ if(KVCONTRACT_PROGRAM)
   add_subdirectory(properties/campaign)
   add_subdirectory(reports)
   add_subdirectory(src/cli)
-  if(NOT CMAKE_CROSSCOMPILING)
+  if(NOT CMAKE_CROSSCOMPILING AND NOT KVCONTRACT_QUICK_BUILD)
     add_subdirectory(src/cli/manual)
   endif()
-  include(cmake/install.cmake)
+  if(NOT KVCONTRACT_QUICK_BUILD)
+    include(cmake/install.cmake)
+  endif()
   # These spend their time in the other layers, and build faster so. With -O0, the linker would take
   # the whole program's copies of inline functions from them.
   foreach(layer campaign cli project reports toy)
     target_compile_options(kvcontract_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
   endforeach()
-elseif(KVCONTRACT_SANITIZE)
-  # Here it is only the harness of the kernels, and UBSan would double its time to build.
+endif()
+if(KVCONTRACT_QUICK_BUILD)
+  # Unoptimised, these two would lose more time in their tests than they save in the build.
+  target_compile_options(kvcontract_kernels PRIVATE -O1)
+  target_compile_options(kvcontract_properties PRIVATE -O1)
+endif()
+if(KVCONTRACT_SANITIZE AND (KVCONTRACT_QUICK_BUILD OR NOT KVCONTRACT_PROGRAM))
+  # It is the harness of the kernels, and UBSan would double its time to build.
   target_compile_options(kvcontract_properties PRIVATE -fno-sanitize=undefined)
 endif()
 

@@ -16,7 +16,8 @@ if(KVCONTRACT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-if(KVCONTRACT_LIBFUZZER)
+# Replaying a corpus needs no coverage.
+if(KVCONTRACT_LIBFUZZER AND NOT KVCONTRACT_QUICK_BUILD)
   add_compile_options(-fsanitize=fuzzer-no-link)
   add_link_options(-fsanitize=fuzzer-no-link)
 endif()

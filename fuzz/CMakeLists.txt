@@ -1,5 +1,4 @@
-# The targets that need the whole program are slow to build with the sanitizers, so an ordinary
-# build replays their corpora too.
+# fuzz_test replays the corpora of the targets that need the whole program, without libFuzzer.
 if(KVCONTRACT_PROGRAM)
   kvcontract_layer(fuzz SOURCES typed_text.cpp USES explain project properties TESTS typed_text_test.cpp)
 endif()
@@ -14,6 +13,7 @@ function(kvcontract_fuzzer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name}_fuzzer ${arg_SOURCES})
   target_link_libraries(${name}_fuzzer PRIVATE ${arg_LIBRARIES})
+  target_compile_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   add_test(NAME fuzz.${name}
            COMMAND ${name}_fuzzer -runs=0 ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
@@ -27,7 +27,7 @@ foreach(format any_format gguf irpa json mlir onnx safetensors yaml)
   target_compile_definitions(${format}_fuzzer PRIVATE KVCONTRACT_FORMAT="${format}")
 endforeach()
 
-if(KVCONTRACT_PROGRAM)
+if(KVCONTRACT_PROGRAM AND NOT KVCONTRACT_QUICK_BUILD)
   foreach(text contract log log_scan project request)
     kvcontract_fuzzer(${text} SOURCES typed_text_entry.cpp LIBRARIES kvcontract_fuzz)
     target_compile_definitions(${text}_fuzzer PRIVATE KVCONTRACT_TARGET=fuzz_${text})

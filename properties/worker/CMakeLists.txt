@@ -7,7 +7,11 @@ kvcontract_layer(worker
   USES core kernels readers
   LIBRARIES ${CMAKE_DL_LIBS})
 target_include_directories(kvcontract_worker PRIVATE ${PROJECT_SOURCE_DIR}/include)
-if(KVCONTRACT_TESTS)
+if(KVCONTRACT_TESTS AND KVCONTRACT_QUICK_BUILD)
+  # The cheapest tests that reach both hosts, a crash, a cache class and CUDA memory.
+  kvcontract_pytest(worker_sample worker_test.py cache_class_test.py -k
+                    "cannot_be_loaded or cannot_be_tested or cuda_memory or (replays and native)")
+elseif(KVCONTRACT_TESTS)
   kvcontract_pytest(worker worker_test.py)
   kvcontract_pytest(cache_class cache_class_test.py)
 endif()
