@@ -27,8 +27,8 @@ struct Tally {
 Tally test_rules(const Library& library, bool built_in) {
   Tally tally;
   std::vector<std::string> untested;  // a rule is named once, however many versions change it
-  for (const WrittenRule& rule : written_rules(library)) {
-    if (rule.built_in != built_in) continue;
+  for (const WrittenRule& rule :
+       written_rules(library, built_in ? library.files() : library.users_files())) {
     if (has_examples(rule)) {
       ++tally.tested_rules;
       const ExampleResult result = run_examples(library, rule);
@@ -91,6 +91,7 @@ Exit run_contract_tests(const Arguments& arguments, const Console& console) {
   std::vector<std::string> folders = arguments.contract_folders;
   if (!arguments.name.empty()) add_once(folders, arguments.name);
   const Library library(folders);
+  if (folders.empty()) library.check_built_in();
   const Tally tally = test_rules(library, folders.empty());
   console.out << (arguments.format == "json" ? tally_as_json(tally)
                                              : tally_as_text(tally, console.colour));

@@ -82,5 +82,26 @@ TEST(Rules, OneIsExplained) {
   EXPECT_TRUE(own.says("It is small. (mine)") && own.says("prune it")) << own.text;
 }
 
+TEST(Rules, AreTestedByTheirExamples) {
+  const Workplace here;
+  const auto test = [&](const std::string& examples) {
+    here.write("own/mine.toml",
+               "format = 1\nname = 'mine'\n[rules.small]\nrequire = 'block_count < 9'\n"
+               "message = '{block_count} layers'\nhelp = 'Prune it.'\n" +
+                   examples);
+    return here.run({"contracts", "--test", "own"});
+  };
+  const Ran untested = test("");
+  EXPECT_TRUE(untested.exit == 0 && untested.says("own/mine.toml:3:1: note[small]"))
+      << untested.text;
+  const Ran failed = test("fails = { block_count = 9 }\npasses = { block_count = 10 }");
+  EXPECT_TRUE(failed.exit == 1 && failed.says("own/mine.toml:8:10: error[small]")) << failed.text;
+  const Ran mistyped = test("fails = { block_cuont = 9 }\npasses = {}");
+  EXPECT_TRUE(mistyped.exit == 2 && mistyped.says("own/mine.toml:7:25: ")) << mistyped.text;
+  EXPECT_EQ(test("fails = { block_count = 12 }\npasses = { block_count = 8 }").exit, 0);
+  const Ran shown = here.run({"rules", "small", "--contracts", "own"});
+  EXPECT_TRUE(shown.says("12 layers") && shown.says("Prune it.")) << shown.text;
+}
+
 }  // namespace
 }  // namespace kvcontract

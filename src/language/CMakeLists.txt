@@ -5,10 +5,11 @@ kvcontract_embed(built_in_contracts.cpp built_in_contracts ${built_in})
 
 kvcontract_layer(language
   SOURCES addressing.cpp axes.cpp built_in.cpp built_in_contracts.cpp command_line_rules.cpp
-          contract.cpp contract_reader.cpp evaluation.cpp example_scope.cpp expression.cpp family_scope.cpp
-          flag_table.cpp flag_type.cpp functions.cpp library.cpp names.cpp recognition.cpp
-          overrides.cpp rule_examples.cpp written_rules.cpp
-          rulebook.cpp runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp tokens.cpp
+          contract.cpp contract_checks.cpp contract_reader.cpp evaluation.cpp example_scope.cpp
+          expression.cpp family_scope.cpp flag_table.cpp flag_type.cpp functions.cpp library.cpp
+          members.cpp names.cpp overrides.cpp recognition.cpp rule_examples.cpp rulebook.cpp
+          runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp tokens.cpp written_rules.cpp
   USES core readers
   LIBRARIES ${RE2_LIBRARY}
-  TESTS addressing_test.cpp expression_test.cpp library_test.cpp transformers_families_test.cpp)
+  TESTS addressing_test.cpp contract_checks_test.cpp expression_test.cpp library_test.cpp
+        transformers_families_test.cpp)

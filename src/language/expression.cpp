@@ -264,9 +264,23 @@ Origin Expression::origin() const { return origin_within(source, first_byte, tex
 Origin origin_within(const Value& source, std::size_t first_byte, std::size_t byte_count) {
   Origin origin = source.origin_or();
   if (!origin.span || !source.is(Value::Type::text)) return origin;
-  // Escapes and line breaks move the bytes; the start of the string then stands for them.
+  // Escapes move the bytes; the start of the string then stands for them.
   const std::size_t start = origin.span->line_text->find(source.text(), origin.span->first_byte);
-  if (start == std::string::npos) return origin;
+  if (start == std::string::npos) {
+    const std::string_view opening =
+        std::string_view(*origin.span->line_text).substr(origin.span->first_byte);
+    if (opening != R"(""")" && opening != "'''") return origin;
+    // The string starts on the next line, and its lines are the file's.
+    const std::string_view before = std::string_view(source.text()).substr(0, first_byte);
+    const std::size_t line_start = before.rfind('\n') + 1;
+    const std::string_view rest = std::string_view(source.text()).substr(line_start);
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    const std::size_t column = before.size() - line_start;
+    origin.span = {std::make_shared<const std::string>(line),
+                   origin.span->line + 1 + std::ranges::count(before, '\n'), column,
+                   std::min(byte_count, line.size() - column)};
+    return origin;
+  }
   origin.span->first_byte = start + first_byte;
   origin.span->byte_count = byte_count;
   return origin;

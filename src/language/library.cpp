@@ -11,9 +11,11 @@
 #include "core/quantity.h"
 #include "core/text.h"
 #include "language/built_in.h"
+#include "language/contract_checks.h"
 #include "language/contract_reader.h"
 #include "language/limits.h"
 #include "language/overrides.h"
+#include "language/rule_examples.h"
 #include "readers/table.h"
 #include "readers/toml.h"
 
@@ -45,8 +47,8 @@ bool may_match(std::string_view contract_text, const Document& document) {
 }
 
 std::vector<std::string> names_of_every_model() {
-  std::vector<std::string> names = {"keys",         "file",   "unedited_file",
-                                    "architecture", "family", "layer_kind"};
+  std::vector<std::string> names = {"keys",   "file",       "unedited_file", "architecture",
+                                    "family", "layer_kind", "stores"};
   for (const Quantity& quantity : quantities()) {
     if (quantity.owner == Quantity::Owner::model) names.emplace_back(quantity.name);
   }
@@ -122,36 +124,49 @@ void Library::finish() {
       dialects_.push_back(read_dialect(name, table));
     }
   }
-  for (Source& source : sources_) {
-    if (source.built_in) break;
+  check_files(false);
+}
+
+void Library::check_files(bool built_in) const {
+  ContractChecker checker(*this);
+  for (std::size_t index = 0; index < sources_.size(); ++index) {
+    Source& source = sources_[index];
+    if (source.built_in != built_in) continue;
     if (source.runtime_name.empty()) {
-      check_families(source);
+      check_families(index, checker);
       continue;
     }
-    const Runtime& own = *runtime(source.runtime_name);
-    const std::string& flags = own.contract(own.newest_release()).command_line.table;
-    if (!flags.empty() && !flag_sources_.contains(flags)) {
+    const Runtime& own = *find_runtime(source.runtime_name, index, 0);
+    checker.check_runtime(source.parsed(), own);
+    for (const std::string& release : own.release_names()) {
+      const std::string& flags = own.contract(release).command_line.table;
+      if (flags.empty() || flag_sources_.contains(flags)) continue;
       refuse_at(own.table()["command_line"]["table"],
                 fmt::format("there is no table of flags `{}`", flags));
     }
-    for (const std::string& release : own.releases()) own.contract(release);
+  }
+  for (const WrittenRule& rule : written_rules(*this, built_in ? files() : users_files())) {
+    if (has_examples(rule)) check_example_names(*this, rule);
   }
 }
 
-void Library::check_families(Source& source) {
+void Library::check_families(std::size_t source, ContractChecker& checker) const {
   std::vector<std::string> allowed = {"format", "dialects"};
   for (const Dialect& dialect : dialects_) allowed.push_back(dialect.name);
-  const Table file(source.parsed());
+  const Table file(sources_[source].parsed());
   file.allow(allowed);
+  for (const auto& [name, table] : file.entries("dialects")) ContractChecker::check_dialect(table);
   for (const Dialect& dialect : dialects_) {
     const auto families = file.members(dialect.name);
     if (families.size() > limits::families) {
       refuse_at(families[limits::families].second,
                 fmt::format("a file may hold at most {} families", limits::families));
     }
-    for (const auto& [name, table] : families) {
-      family(dialect.name, name);
-      families_.clear();  // each holds a copy of all that it inherits
+    // These are not kept, as each holds a copy of all that it inherits.
+    for (const auto& [name, own] : families) {
+      int base_count = 0;
+      const Value inherited = inherited_table(dialect.name, {source, name}, 0, base_count);
+      checker.check_family(own, inherited, read_family(name, overridden(inherited, own)));
     }
   }
 }
@@ -180,8 +195,8 @@ std::optional<Library::FamilyPlace> Library::find_family(const std::string& dial
   return std::nullopt;
 }
 
-Value Library::family_table(const std::string& dialect, const FamilyPlace& place, int depth,
-                            int& base_count) const {
+Value Library::inherited_table(const std::string& dialect, const FamilyPlace& place, int depth,
+                               int& base_count) const {
   const Value own = sources_[place.source].parsed()[dialect][place.name];
   Value table;
   for (const Value& base : Table(own).items("extends", Value::Type::text)) {
@@ -201,7 +216,13 @@ Value Library::family_table(const std::string& dialect, const FamilyPlace& place
     }
     table = merged(table, family_table(its_dialect, *found, depth + 1, base_count));
   }
-  return overridden(table, own);
+  return table;
+}
+
+Value Library::family_table(const std::string& dialect, const FamilyPlace& place, int depth,
+                            int& base_count) const {
+  return overridden(inherited_table(dialect, place, depth, base_count),
+                    sources_[place.source].parsed()[dialect][place.name]);
 }
 
 const Contract* Library::family(const std::string& dialect, const std::string& name) const {
@@ -294,9 +315,15 @@ std::vector<std::string> Library::model_names() const {
   return names;
 }
 
-std::vector<Library::File> Library::files() const {
+std::vector<Library::File> Library::files() const { return first_files(sources_.size()); }
+
+std::vector<Library::File> Library::users_files() const {
+  return first_files(std::ranges::count(sources_, false, &Source::built_in));
+}
+
+std::vector<Library::File> Library::first_files(std::size_t count) const {
   std::vector<File> all;
-  for (std::size_t index = 0; index < sources_.size(); ++index) {
+  for (std::size_t index = 0; index < count; ++index) {
     Source& source = sources_[index];
     all.push_back({source.parsed(), source.built_in, find_runtime(source.runtime_name, index, 0)});
   }

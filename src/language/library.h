@@ -15,6 +15,8 @@
 
 namespace kvcontract {
 
+class ContractChecker;
+
 // The built-in contracts and the user's, which hide or amend those of the same name. Its answers
 // never change, but a built-in file is parsed when first needed, so one library serves one thread.
 class Library {
@@ -46,6 +48,9 @@ class Library {
   };
   // Parses every file of families or of a runtime. The user's come first.
   std::vector<File> files() const;
+  std::vector<File> users_files() const;
+  // Gives the built-in contracts the checks that the user's get when they load.
+  void check_built_in() const { check_files(true); }
   // The file that defines a family. Empty if there is none.
   std::string_view family_source_text(const std::string& dialect, const std::string& name) const;
 
@@ -73,9 +78,13 @@ class Library {
   void add_users(const std::string& path, std::string text);
   void finish();
   std::vector<std::string> names_defined_in(Source& source) const;
-  void check_families(Source& source);
+  void check_files(bool built_in) const;
+  void check_families(std::size_t source, ContractChecker& checker) const;
+  std::vector<File> first_files(std::size_t count) const;
   std::optional<FamilyPlace> find_family(const std::string& dialect, const std::string& name,
                                          std::size_t first_source) const;
+  Value inherited_table(const std::string& dialect, const FamilyPlace& place, int depth,
+                        int& base_count) const;
   Value family_table(const std::string& dialect, const FamilyPlace& place, int depth,
                      int& base_count) const;
   const Runtime* find_runtime(const std::string& name, std::size_t first_source, int depth) const;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "core/error.h"
@@ -11,10 +13,23 @@
 namespace kvcontract {
 namespace {
 
+bool is_letter(char byte) { return std::isalpha(static_cast<unsigned char>(byte)) != 0; }
+
+void add_reads(const Expression& expression, Uses& uses) {
+  using Kind = Expression::Kind;
+  if (expression.kind == Kind::name || expression.kind == Kind::comprehension)
+    uses.names.emplace(expression.name, &expression);
+  if (expression.kind == Kind::key) uses.keys.insert(expression.name);
+  if (expression.kind == Kind::member) uses.keys.insert(expression.operands[1].value.plain());
+  for (const Expression& operand : expression.operands) add_reads(operand, uses);
+}
+
+// Goes through all the parts of a contract. With a visitor, it hands them over and checks nothing.
 class NameChecker {
  public:
-  NameChecker(const Contract& contract, const std::vector<std::string>& built_in)
-      : contract_(contract), known_(built_in.begin(), built_in.end()) {
+  NameChecker(const Contract& contract, const std::vector<std::string>& built_in,
+              const ContractVisitor* visitor = nullptr)
+      : contract_(contract), visitor_(visitor), known_(built_in.begin(), built_in.end()) {
     for (const Quantity& quantity : quantities()) known_.emplace(quantity.name);
     for (const auto& [name, ignored] : contract.definitions) known_.insert(name);
     for (const auto& [name, ignored] : contract.indices) known_.insert(name);
@@ -22,9 +37,18 @@ class NameChecker {
     for (const FileKind& file : contract.files) known_.insert(file.name);
   }
 
+  void check_all() {
+    const Contract& c = contract_;
+    check(c.definitions, c.quantities, c.indices, c.axes, c.rules, c.files, c.layer_weights,
+          c.outer_weights, c.packings, c.tensors, c.operands, c.entry_points, c.operations,
+          c.section, c.wraps);
+  }
+
   void check(const Expression& expression) {
     using Kind = Expression::Kind;
-    if (expression.kind == Kind::name) {
+    if (visitor_ != nullptr) {
+      visitor_->expression(expression, place_);
+    } else if (expression.kind == Kind::name) {
       require(expression.name.substr(0, expression.name.find('.')), expression);
     } else if (expression.kind == Kind::key && !known_.contains("keys")) {
       throw InputError(expression.origin(), "there is no file here for a key to be read from");
@@ -51,6 +75,7 @@ class NameChecker {
 
   void check(const AxisTerm& term) {
     for (const std::string& name : term.names) {
+      mention(name);
       if (contract_.axes.contains(name) || parse_integer(name)) continue;
       std::vector<std::string> axes;
       for (const auto& [axis, ignored] : contract_.axes) axes.push_back(axis);
@@ -67,13 +92,23 @@ class NameChecker {
   void check(const Advice& advice) {
     check(advice.message, advice.asserted, advice.symptoms, advice.fix);
   }
-  void check(const OperandUse& use) { check(use.when); }
-  void check(const EntryPoint& entry) { check(entry.each, entry.arguments, entry.results); }
+  void check(const OperandUse& use) {
+    mention(use.index);
+    mention(use.named_by);
+    check(use.when);
+  }
+  void check(const EntryPoint& entry) {
+    mention(entry.quantity);
+    check(entry.each, entry.arguments, entry.results);
+  }
   // The runtime's message may print the shapes of the operation's tensors.
   void check(const CacheOperation& operation) {
     check(operation.when, operation.round_trip);
     std::vector<std::string> tensors;
-    for (const OperationTarget& target : operation.targets) tensors.push_back(target.tensor);
+    for (const OperationTarget& target : operation.targets) {
+      tensors.push_back(target.tensor);
+      mention(target.axis);
+    }
     check_with_all(tensors, operation.advice);
   }
   void check(const RoundTrip& trip) {
@@ -88,14 +123,18 @@ class NameChecker {
   }
 
   void check(const Packing& packing) {
+    place_.is_packing = true;
     check_with("stored", packing.when);
     check_with("stored", packing.unpacked);
+    place_ = {};
   }
 
   void check(const FileKind& file) {
+    place_.file = &file;
     check_with("keys", file.match);
     check_with("keys", file.release);
     check_with("keys", file.reads);
+    place_ = {};
     for (const auto& [name, read] : file.reads) require_quantity(name, read);
   }
 
@@ -119,6 +158,10 @@ class NameChecker {
   }
 
  private:
+  void mention(const std::string& name) const {
+    if (visitor_ != nullptr && visitor_->name) visitor_->name(name);
+  }
+
   template <class Item>
   void check_with(const std::string& local, const Item& item) {
     const auto [place, added] = known_.insert(local);
@@ -145,22 +188,51 @@ class NameChecker {
   }
 
   void require_quantity(const std::string& name, const Expression& where) const {
+    mention(name);
     if (contract_.is_quantity(name)) return;
+    const std::string hint = did_you_mean(name, contract_.quantity_names());
     throw InputError(where.origin(),
-                     fmt::format("`{}` is not a quantity; declare it under `quantities`", name));
+                     fmt::format("`{}` is not a quantity{}", name,
+                                 hint.empty() ? "; declare it under `quantities`" : hint));
   }
 
   const Contract& contract_;
+  const ContractVisitor* visitor_;
+  Place place_;
   std::set<std::string, std::less<>> known_;
 };
 
 }  // namespace
 
-void check_names(const Contract& c, const std::vector<std::string>& built_in) {
-  NameChecker(c, built_in)
-      .check(c.definitions, c.quantities, c.indices, c.axes, c.rules, c.files, c.layer_weights,
-             c.outer_weights, c.packings, c.tensors, c.operands, c.entry_points, c.operations,
-             c.section, c.wraps);
+void check_names(const Contract& contract, const std::vector<std::string>& built_in) {
+  NameChecker(contract, built_in).check_all();
+}
+
+void visit_contract(const Contract& contract, const ContractVisitor& visitor) {
+  NameChecker(contract, {}, &visitor).check_all();
+}
+
+void Uses::add(const Contract& contract) {
+  visit_contract(contract, {[&](const Expression& each, const Place&) { add_reads(each, *this); },
+                            [&](const std::string& name) { names.emplace(name, nullptr); }});
+}
+
+bool is_slip_of(std::string_view written, std::string_view meant) {
+  const std::size_t at = std::ranges::mismatch(written, meant).in1 - written.begin();
+  const std::string_view own = written.substr(at);
+  const std::string_view rest = meant.substr(at);
+  const auto has_one_more = [](std::string_view longer, std::string_view shorter) {
+    const bool is_plural = longer.starts_with('s') && (shorter.empty() || !is_letter(shorter[0]));
+    return !longer.empty() && is_letter(longer[0]) && longer.substr(1) == shorter && !is_plural;
+  };
+  const bool is_swapped = own.size() > 1 && own.size() == rest.size() && own[0] == rest[1] &&
+                          own[1] == rest[0] && own.substr(2) == rest.substr(2);
+  const auto word_bytes = [&](std::string_view name) {
+    return (std::find_if_not(name.begin() + at, name.end(), is_letter) - name.begin()) -
+           (name.rend() - std::find_if_not(name.rend() - at, name.rend(), is_letter));
+  };
+  return std::max(word_bytes(written), word_bytes(meant)) >= 4 &&
+         (is_swapped || has_one_more(own, rest) || has_one_more(rest, own));
 }
 
 void check_names(const Dialect& dialect) {

@@ -28,10 +28,9 @@ const Rule* find_rule(const Contract& contract, const std::string& id) {
   return found == contract.rules.end() ? nullptr : &*found;
 }
 
-// Newest first. A runtime that lists none has one without a name.
-std::vector<std::string> releases_of(const Runtime& runtime) {
-  if (runtime.releases().empty()) return {""};
-  return {runtime.releases().rbegin(), runtime.releases().rend()};
+std::vector<std::string> newest_first(const Runtime& runtime) {
+  const std::vector<std::string> releases = runtime.release_names();
+  return {releases.rbegin(), releases.rend()};
 }
 
 PlacedRule place(const Library& library, const WrittenRule& written) {
@@ -44,7 +43,7 @@ PlacedRule place(const Library& library, const WrittenRule& written) {
   // A base family may define no sizes, so the ordinary family comes first if it has the rule.
   std::vector<std::string> names =
       written.runtime != nullptr
-          ? releases_of(*written.runtime)
+          ? newest_first(*written.runtime)
           : std::vector{written.dialect->example["family"].plain(), written.contract_name};
   if (chosen.is_known()) {
     if (written.runtime != nullptr) Table(fails).choice(choice, written.runtime->releases());
@@ -138,7 +137,7 @@ bool lacks_examples(const Library& library, const WrittenRule& written) {
   };
   if (written.runtime == nullptr)
     return lacks(library.family(written.dialect->name, written.contract_name));
-  return std::ranges::any_of(releases_of(*written.runtime), [&](const std::string& release) {
+  return std::ranges::any_of(newest_first(*written.runtime), [&](const std::string& release) {
     return lacks(&written.runtime->contract(release));
   });
 }

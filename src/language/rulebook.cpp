@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.h"
 #include "core/lists.h"
 #include "language/built_in.h"
 #include "language/rule_examples.h"
@@ -32,21 +33,41 @@ void add_meaning(const WrittenRule& rule, std::vector<RuleEntry::Meaning>& meani
            rule.dialect != nullptr ? rule.dialect->name + " families" : rule.contract_name);
 }
 
-}  // namespace
+// A user's file may hide the family or runtime in which a built-in example would run.
+std::string example_message(const Library& library, const WrittenRule& rule) {
+  try {
+    return run_examples(library, rule).message;
+  } catch (const InputError&) {
+    return "";
+  }
+}
 
-std::vector<RuleEntry> rule_entries(const Library& library) {
+ByName<RuleEntry> programs_rules() {
   ByName<RuleEntry> entries;
   for (const EmbeddedFile& page : built_in_contracts()) {
     if (page.path.starts_with("contracts/rules/"))
       add_page(parse_toml(page.text, std::string(page.path)), entries);
   }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<std::string> rule_ids(const Library& library) {
+  std::vector<std::string> ids;
+  for (const auto& [id, ignored] : programs_rules()) ids.push_back(id);
+  for (const WrittenRule& rule : written_rules(library, library.files())) add_once(ids, rule.id);
+  return ids;
+}
+
+std::vector<RuleEntry> rule_entries(const Library& library) {
+  ByName<RuleEntry> entries = programs_rules();
   // Where several contracts have a rule, the first to give an example or advice speaks for all.
-  const std::vector<WrittenRule> rules = written_rules(library);
+  const std::vector<WrittenRule> rules = written_rules(library, library.files());
   for (const WrittenRule& rule : rules) {
     RuleEntry& entry = entries.try_emplace(rule.id, RuleEntry{rule.id}).first->second;
     add_meaning(rule, entry.meanings);
-    if (entry.example.empty() && has_examples(rule))
-      entry.example = run_examples(library, rule).message;
+    if (entry.example.empty() && has_examples(rule)) entry.example = example_message(library, rule);
     if (entry.fix.empty()) entry.fix = Table(rule.table).text("help");
   }
   for (const WrittenRule& rule : rules) {

@@ -13,5 +13,6 @@ inline constexpr std::string_view unstated_meaning = "Its contract does not say.
 
 // In order of id. A rule without examples or `help` shows its `message` or `fix` as it is written.
 std::vector<RuleEntry> rule_entries(const Library& library);
+std::vector<std::string> rule_ids(const Library& library);
 
 }  // namespace kvcontract

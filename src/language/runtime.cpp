@@ -24,7 +24,7 @@ Value without(const Value& table, std::initializer_list<const char*> keys) {
 }  // namespace
 
 Runtime::Runtime(const Value& table, const Runtime* base, std::string_view source_text)
-    : table_(table), source_text_(source_text) {
+    : table_(table), base_(base), source_text_(source_text) {
   if (base != nullptr) {
     // A file that amends a runtime of the same name keeps that one's releases and versions.
     const bool amends = table["name"] == base->name_;

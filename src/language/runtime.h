@@ -21,6 +21,11 @@ class Runtime {
   std::string_view source_text() const { return source_text_; }
   const Value& table() const { return table_; }  // all its releases, with what it extends
   const std::vector<std::string>& releases() const { return releases_; }  // oldest first
+  // What contract() takes: the releases, or one empty name if it lists none.
+  std::vector<std::string> release_names() const {
+    return releases_.empty() ? std::vector<std::string>{""} : releases_;
+  }
+  const Runtime* base() const { return base_; }  // null if it extends nothing
   std::string newest_release() const { return releases_.empty() ? "" : releases_.back(); }
 
   // The listed release that stands for `asked`: the newest that is no newer. Throws InputError at
@@ -35,6 +40,7 @@ class Runtime {
   Value table_at(const std::string& release) const;
 
   Value table_;
+  const Runtime* base_;
   std::string_view source_text_;
   std::string name_;
   std::string about_;

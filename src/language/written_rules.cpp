@@ -4,9 +4,10 @@
 
 namespace kvcontract {
 
-std::vector<WrittenRule> written_rules(const Library& library) {
+std::vector<WrittenRule> written_rules(const Library& library,
+                                       const std::vector<Library::File>& files) {
   std::vector<WrittenRule> rules;
-  for (const Library::File& file : library.files()) {
+  for (const Library::File& file : files) {
     const auto add = [&](const Value& contract, const Dialect* dialect, const std::string& name) {
       for (const auto& [id, table] : Table(contract).entries("rules"))
         rules.push_back({id, table, file.built_in, file.runtime, dialect, name});

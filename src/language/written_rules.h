@@ -19,7 +19,7 @@ struct WrittenRule {
   std::string contract_name;         // the runtime's or the family's
 };
 
-// Those of the user's files come first.
-std::vector<WrittenRule> written_rules(const Library& library);
+std::vector<WrittenRule> written_rules(const Library& library,
+                                       const std::vector<Library::File>& files);
 
 }  // namespace kvcontract

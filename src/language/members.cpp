@@ -1,0 +1,211 @@
+#include "language/members.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "core/lists.h"
+#include "core/model.h"
+#include "core/quantity.h"
+#include "core/text.h"
+#include "language/functions.h"
+#include "language/limits.h"
+#include "language/names.h"
+
+namespace kvcontract {
+namespace {
+
+// What is known of an expression's value before it is evaluated.
+struct Structure {
+  enum Kind { open, flags, flag, stored, module, functions, function, operands, operand };
+  Kind kind = open;
+  const Flag* declared = nullptr;  // for a flag
+};
+
+Structure structure_of_file(const FileKind& file) {
+  if (file.format == "flags") return {Structure::flags};
+  return {file.format == "mlir" || file.format == "onnx" ? Structure::module : Structure::open};
+}
+
+Structure item_of(const Structure& list) {
+  if (list.kind == Structure::functions) return {Structure::function};
+  return {list.kind == Structure::operands ? Structure::operand : Structure::open};
+}
+
+Structure list_of(const Structure& item) {
+  if (item.kind == Structure::function) return {Structure::functions};
+  return {item.kind == Structure::operand ? Structure::operands : Structure::open};
+}
+
+bool calls(const Expression& expression, std::string_view function) {
+  return expression.function != nullptr && expression.function->name == function;
+}
+
+class MemberChecker {
+ public:
+  MemberChecker(const Contract& contract, const ByName<Flag>& flags)
+      : contract_(contract), flags_(flags) {}
+
+  void check(const Expression& expression, const Place& place) {
+    locals_.clear();
+    if (place.file != nullptr) locals_["keys"] = structure_of_file(*place.file);
+    if (place.is_packing) locals_["stored"] = {Structure::stored};
+    visit(expression);
+  }
+
+ private:
+  Structure visit(const Expression& expression) {
+    using enum Expression::Kind;
+    if (expression.kind == name) return named(expression.name);
+    if (expression.kind == key) return member_of(named("keys"), expression.name, expression);
+    if (expression.kind == comprehension) return comprehended(expression);
+    std::vector<Structure> operands;
+    operands.reserve(expression.operands.size());
+    for (const Expression& operand : expression.operands) operands.push_back(visit(operand));
+    if (expression.kind == member) {
+      const Value& written = expression.operands[1].value;
+      return written.is(Value::Type::text) ? member_of(operands[0], written.text(), expression)
+                                           : item_of(operands[0]);
+    }
+    if (calls(expression, "==") || calls(expression, "!=") || calls(expression, "in"))
+      check_words(expression.operands[0], expression.operands[1]);
+    if (calls(expression, "first")) return item_of(operands[0]);
+    if (expression.kind != fallback && expression.kind != disjunction) return {};
+    // `x ?? {}` has the members of x.
+    const Expression& other = expression.operands[1];
+    const bool is_empty = (other.kind == map || other.kind == list) && other.operands.empty();
+    const bool is_alike = operands[0].kind == operands[1].kind && operands[0].declared == nullptr;
+    return is_empty || is_alike ? operands[0] : Structure();
+  }
+
+  Structure comprehended(const Expression& expression) {
+    const Structure variable = item_of(visit(expression.operands[1]));
+    const ByName<Structure> outer = locals_;
+    locals_[expression.name] = variable;
+    visit(expression.operands[2]);
+    const Structure item = visit(expression.operands[0]);
+    locals_ = outer;
+    return list_of(item);
+  }
+
+  Structure named(const std::string& name) {
+    if (const auto local = locals_.find(name); local != locals_.end()) return local->second;
+    if (const FileKind* file = contract_.find_file(name)) return structure_of_file(*file);
+    const auto definition = contract_.definitions.find(name);
+    if (definition == contract_.definitions.end() || contract_.is_quantity(name)) return {};
+    // A definition counts as open while it is being visited, which ends any circle.
+    const auto [known, is_new] = definitions_.try_emplace(name);
+    if (is_new && depth_ < limits::base_depth) {
+      const ByName<Structure> outer = std::exchange(locals_, {});
+      ++depth_;
+      known->second = visit(definition->second);
+      --depth_;
+      locals_ = outer;
+    }
+    return known->second;
+  }
+
+  Structure member_of(const Structure& container, const std::string& name,
+                      const Expression& where) const {
+    const auto require = [&](std::string_view owner, const std::vector<std::string>& members) {
+      if (contains(members, name)) return;
+      const std::string hint = did_you_mean(name, members);
+      throw InputError(where.origin(),
+                       fmt::format("{} has no `{}`{}", owner, name,
+                                   hint.empty() ? "; it has " + listed(members) : hint));
+    };
+    switch (container.kind) {
+      case Structure::flags:
+        return {Structure::flag, &flag_named(name, where)};
+      case Structure::flag:
+        if (!container.declared->members.empty())
+          require(fmt::format("the flag `{}`", container.declared->name),
+                  modelled_members(*container.declared));
+        return {};
+      case Structure::stored:
+        require("a stored weight", {"shape", "dtype"});
+        return {};
+      case Structure::module:
+        require("a module", {"name", "weights", "functions", "given"});
+        return {name == "functions" ? Structure::functions : Structure::open};
+      case Structure::function:
+        require("a function", {"name", "arguments", "results"});
+        return {name == "name" ? Structure::open : Structure::operands};
+      case Structure::operand:
+        require("an operand", {"shape", "dtype", "multiples", "view"});
+        return {};
+      default:
+        return item_of(container);
+    }
+  }
+
+  // Of `a.b`, only `a` is a member of the flag itself.
+  static std::vector<std::string> modelled_members(const Flag& flag) {
+    std::vector<std::string> names;
+    for (const std::string& path : flag.members) add_once(names, path.substr(0, path.find('.')));
+    return names;
+  }
+
+  const Flag& flag_named(const std::string& name, const Expression& where) const {
+    if (const auto flag = flags_.find(name); flag != flags_.end()) return flag->second;
+    std::vector<std::string> names;
+    for (const auto& [declared, ignored] : flags_) names.push_back(declared);
+    const std::string hint = did_you_mean(name, names);
+    throw InputError(where.origin(),
+                     fmt::format("there is no flag `{}`{}", name,
+                                 hint.empty() ? "; declare it under `flags`" : hint));
+  }
+
+  // `words` is a literal or a list of them, if it is anything that can be checked.
+  void check_words(const Expression& subject, const Expression& words) const {
+    if (words.kind == Expression::Kind::list) {
+      for (const Expression& word : words.operands) check_words(subject, word);
+    }
+    if (!words.value.is(Value::Type::text)) return;
+    const std::string& word = words.value.text();
+    const std::vector<std::string> known = words_of(subject);
+    if (known.empty() || contains(known, word)) return;
+    // A contract's own names may take more words than we know, so only a near miss is refused.
+    if (!calls(subject, "type") && subject.name != "model.layer_kind" &&
+        std::ranges::none_of(known,
+                             [&](const std::string& each) { return is_slip_of(word, each); }))
+      return;
+    throw InputError(words.origin(), fmt::format("`{}` is never \"{}\"{}", subject.text(), word,
+                                                 did_you_mean(word, known)));
+  }
+
+  // Empty if it may be any.
+  std::vector<std::string> words_of(const Expression& subject) const {
+    if (calls(subject, "type"))
+      return {"absent", "null", "boolean", "number", "string", "list", "map"};
+    std::vector<std::string> words;
+    if (subject.kind != Expression::Kind::name || locals_.contains(subject.name)) return words;
+    if (subject.name == "layer_kind" || subject.name == "model.layer_kind") {
+      for (int kind = 0; kind <= static_cast<int>(LayerKind::none); ++kind)
+        words.emplace_back(to_string(static_cast<LayerKind>(kind)));
+    } else if (find_quantity(subject.name) == nullptr) {
+      for (const Value& value : contract_.declared_values(subject.name))
+        words.push_back(value.plain());
+    }
+    return words;
+  }
+
+  const Contract& contract_;
+  const ByName<Flag>& flags_;
+  ByName<Structure> locals_;
+  ByName<Structure> definitions_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+void check_members(const Contract& contract, const ByName<Flag>& flags) {
+  MemberChecker checker(contract, flags);
+  visit_contract(contract, {.expression = [&](const Expression& expression, const Place& place) {
+                   checker.check(expression, place);
+                 }});
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,15 @@
+// Checks what follows a dot, where the members are known: flags, a module's functions, and so on.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "language/contract.h"
+
+namespace kvcontract {
+
+// Throws InputError at the first member that its structure lacks, and at a word that is compared
+// with something that can never be that word. `flags` are those of all the contract's releases.
+void check_members(const Contract& contract, const ByName<Flag>& flags);
+
+}  // namespace kvcontract
