@@ -12,7 +12,7 @@ namespace kvcontract {
 namespace {
 
 // A line of the report, about one rule.
-struct Remark {
+struct RuleRemark {
   std::string rule;
   Origin origin;
   std::string message;
@@ -20,8 +20,8 @@ struct Remark {
 
 struct Tally {
   std::int64_t tested_rules = 0;
-  std::vector<Remark> failures;
-  std::vector<Remark> untested;
+  std::vector<RuleRemark> failures;
+  std::vector<RuleRemark> untested;
 };
 
 Tally test_rules(const Library& library, bool built_in) {
@@ -45,7 +45,7 @@ Tally test_rules(const Library& library, bool built_in) {
   return tally;
 }
 
-Value remarks_value(const std::vector<Remark>& remarks) {
+Value remarks_value(const std::vector<RuleRemark>& remarks) {
   Value::List list;
   for (const auto& [rule, origin, message] : remarks) {
     list.emplace_back(Value::Map{{"rule", rule},
@@ -69,7 +69,7 @@ std::string tally_as_json(const Tally& tally) {
 
 std::string tally_as_text(const Tally& tally, bool colour) {
   Terminal out(colour);
-  const auto print = [&](const char* severity, const std::vector<Remark>& remarks) {
+  const auto print = [&](const char* severity, const std::vector<RuleRemark>& remarks) {
     for (const auto& [rule, origin, message] : remarks)
       out.line(fmt::format("{}: {}[{}]: {}", origin.place(), severity, rule, message));
   };

@@ -45,12 +45,8 @@ std::string first_cause(const Value& report) {
 }
 
 bool has_rulebook_entry(const std::string& id) {
-  static const std::vector<RuleEntry> entries = [] {
-    Library library;
-    return rule_entries(library);
-  }();
-  return std::any_of(entries.begin(), entries.end(),
-                     [&](const RuleEntry& entry) { return entry.id == id; });
+  static const std::vector<std::string> ids = rule_ids(Library());
+  return contains(ids, id);
 }
 
 // The text, and a checksum of the JSON, which is too long to keep for every case.

@@ -8,24 +8,28 @@
 #include "cli/output_file.h"
 #include "cli/output_paths.h"
 #include "language/rulebook.h"
+#include "reports/entries.h"
 #include "reports/formats.h"
 #include "reports/masking.h"
 
 namespace kvcontract {
 namespace {
 
-std::vector<RuleEntry> known_rules(const Arguments& arguments) {
+std::vector<RuleEntry> rules_found(const std::vector<Report>& reports, const Arguments& arguments) {
+  std::vector<std::string> ids;
+  for (const Report& report : reports) {
+    for (const Entry& entry : entries_of(report)) ids.push_back(entry.finding.rule);
+  }
   try {
     Library library(arguments.contract_folders);
-    return rule_entries(library);
+    return rule_entries(library, ids);
   } catch (const InputError&) {
     return {};  // a bad contract must not keep the report from saying so
   }
 }
 
-RenderOptions render_options(bool with_needs, const Arguments& arguments) {
+RenderOptions render_options(bool with_needs) {
   RenderOptions options{.with_needs = with_needs, .version = KVCONTRACT_VERSION};
-  options.rule_entries = [&] { return known_rules(arguments); };
   std::error_code gone;
   options.source_root = options.working_folder = std::filesystem::current_path(gone);
   // GitHub names files from the top of the checkout, wherever in it a step runs.
@@ -55,7 +59,8 @@ void write_reports(std::vector<Report> reports, bool with_needs, const Arguments
                    const Console& console) {
   if (reports.empty()) reports.emplace_back();
   for (Report& report : reports) mask_secrets(console.secrets, report);
-  RenderOptions options = render_options(with_needs, arguments);
+  RenderOptions options = render_options(with_needs);
+  options.rule_entries = [&] { return rules_found(reports, arguments); };
   options.colour = console.colour;
   for (const Format& format : report_formats) {
     if (format.name == arguments.format)

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/command.h"
+#include "core/lists.h"
 #include "core/text.h"
 #include "language/rulebook.h"
 #include "reports/rule_listing.h"
@@ -8,12 +9,8 @@
 namespace kvcontract {
 namespace {
 
-RuleEntry entry_of(const std::string& id, const std::vector<RuleEntry>& entries) {
-  std::vector<std::string> ids;
-  for (const RuleEntry& entry : entries) {
-    if (entry.id == id) return entry;
-    ids.push_back(entry.id);
-  }
+void require_rule(const std::string& id, const std::vector<std::string>& ids) {
+  if (contains(ids, id)) return;
   const std::string hint = did_you_mean(id, ids);
   throw InputError({.flag = "rules " + id},
                    fmt::format("there is no such rule{}",
@@ -24,8 +21,12 @@ RuleEntry entry_of(const std::string& id, const std::vector<RuleEntry>& entries)
 
 Exit run_rules(const Arguments& arguments, const Console& console) {
   Library library(arguments.contract_folders);
-  std::vector<RuleEntry> entries = rule_entries(library);
-  if (!arguments.name.empty()) entries = {entry_of(arguments.name, entries)};
+  std::vector<std::string> ids = rule_ids(library);
+  if (!arguments.name.empty()) {
+    require_rule(arguments.name, ids);
+    ids = {arguments.name};
+  }
+  const std::vector<RuleEntry> entries = rule_entries(library, ids);
   console.out << (arguments.format == "json"       ? rules_as_json(entries)
                   : arguments.format == "markdown" ? rules_as_markdown(entries)
                                                    : rules_as_text(entries, console.colour));

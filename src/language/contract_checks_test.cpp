@@ -98,7 +98,8 @@ TEST(ContractChecks, RefuseSlipsInAFamily) {
 
 TEST(ContractChecks, AllowWhatIsMeant) {
   for (const char* text :
-       {"define.has_kernels = false", "rules.r.require = 'model.keys.any_key ?? model.file.other'",
+       {"define.has_kernels = false", "define.spare = 1\nexports = ['spare']",
+        "rules.r.require = 'model.keys.any_key ?? model.file.other'",
         "define.rank_k_heads = 1\nrules.r.require = 'rank_k_heads'",
         "tensors.key_caches = 'block slot'",
         "rules.r.require = 'flags.old'\n[[versions]]\nuntil = '1'\nflags.old = {}",

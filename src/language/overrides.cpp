@@ -68,11 +68,12 @@ void check_new_names(const Value& base, const Value& over, bool is_amendment,
   std::vector<std::string> inherited;
   for (const Quantity& quantity : quantities()) inherited.emplace_back(quantity.name);
   for (const char* key : {"define", "quantities", "indices"}) add_names(base[key], inherited);
+  const std::vector<std::string> exported = Table(over).texts("exports");
   std::vector<std::string> known = inherited;
   known.insert(known.end(), std::begin(programs_definitions), std::end(programs_definitions));
   for (const char* key : {"define", "quantities", "indices"}) {
     for (const auto& [name, value] : members_of(over[key])) {
-      if (contains(known, name)) continue;
+      if (contains(known, name) || contains(exported, name)) continue;
       const std::string hint = did_you_mean(name, known);
       if ((is_amendment || !hint.empty()) && !is_used(name))
         refuse_at(value, fmt::format("`{}` is new, and nothing reads it{}", name, hint));

@@ -61,9 +61,15 @@ std::vector<std::string> rule_ids(const Library& library) {
 }
 
 std::vector<RuleEntry> rule_entries(const Library& library) {
+  return rule_entries(library, rule_ids(library));
+}
+
+std::vector<RuleEntry> rule_entries(const Library& library, const std::vector<std::string>& ids) {
   ByName<RuleEntry> entries = programs_rules();
+  std::erase_if(entries, [&](const auto& entry) { return !contains(ids, entry.first); });
   // Where several contracts have a rule, the first to give an example or advice speaks for all.
-  const std::vector<WrittenRule> rules = written_rules(library, library.files());
+  std::vector<WrittenRule> rules = written_rules(library, library.files());
+  std::erase_if(rules, [&](const WrittenRule& rule) { return !contains(ids, rule.id); });
   for (const WrittenRule& rule : rules) {
     RuleEntry& entry = entries.try_emplace(rule.id, RuleEntry{rule.id}).first->second;
     add_meaning(rule, entry.meanings);

@@ -13,6 +13,8 @@ inline constexpr std::string_view unstated_meaning = "Its contract does not say.
 
 // In order of id. A rule without examples or `help` shows its `message` or `fix` as it is written.
 std::vector<RuleEntry> rule_entries(const Library& library);
+// The same for these ids alone, so that no other rule's example is run.
+std::vector<RuleEntry> rule_entries(const Library& library, const std::vector<std::string>& ids);
 std::vector<std::string> rule_ids(const Library& library);
 
 }  // namespace kvcontract
