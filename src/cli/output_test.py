@@ -15,6 +15,12 @@ EXTENSIONS["html"] = "html"
 OLD_REPORTS = ROOT / "fixtures/reports-0.1.0"
 CONFIG = '{"model_type": "llama", "num_hidden_layers": 2}'
 OLD_TEXT = (OLD_REPORTS / "report.txt").read_text()
+OLD_SARIF = json.loads((OLD_REPORTS / "report.sarif").read_text())
+OLD_JUNIT = (OLD_REPORTS / "report.xml").read_text()
+OTHER_RUN = {"tool": {"driver": {"name": "lint"}}, "results": []}
+OTHER_CASE = '<testcase name="test_a" classname="a"/>\n'
+OTHER_SUITE = '<testsuite name="a" tests="1" failures="0" errors="0" skipped="0">\n'
+OTHER_SUITE += OTHER_CASE + "</testsuite>\n"
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +47,11 @@ def status(*words):
         ("index.html", "<!DOCTYPE html>\n<title>kvcontract: a review</title>"),
         ("tests.xml", '<?xml version="1.0"?>\n<testsuites name="pytest" tests="1"></testsuites>'),
         ("scan.sarif", (OLD_REPORTS / "report.sarif").read_text().replace('"kvcontract"', '"a"')),
+        ("both.sarif", json.dumps(OLD_SARIF | {"runs": [*OLD_SARIF["runs"], OTHER_RUN]})),
+        ("both.xml", OLD_JUNIT.replace("</testsuites>", OTHER_SUITE + "</testsuites>")),
+        ("cases.xml", OLD_JUNIT.replace("<testcase", OTHER_CASE + "<testcase", 1)),
+        ("notes.txt", OLD_TEXT.replace("\n\n", "\n    ask the team\n\n")),
+        ("notes.txt", OLD_TEXT.split("compared")[0] + "  1. ask the team\n"),
     ],
 )
 @pytest.mark.parametrize("more", [[], ["--no-such-option"]])
@@ -66,7 +77,7 @@ def test_every_kind_of_report_is_replaced(tmp_path, name):
     (tmp_path / "samples").mkdir()
     lay_out(tmp_path / "samples")
     reports = render(tmp_path / "samples", name)
-    for form, extension in EXTENSIONS.items():
+    for form, extension in (EXTENSIONS | {"github": "txt"}).items():
         (tmp_path / f"r.{extension}").write_text(reports[form])
         assert status("check", "model", "--output", f"r.{extension}") == 0, reports[form]
 
@@ -81,6 +92,11 @@ def test_a_toy_replaces_only_a_toy(tmp_path):
     assert status("toy", "model", "--output", "toy.json") == 0
     assert status("toy", "model", "--set", "block_count=7", "--output", "toy.json") == 0
     assert json.loads((tmp_path / "toy.json").read_text())["num_hidden_layers"] == 7
+
+    edited = json.dumps(json.loads((tmp_path / "toy.json").read_text()) | {"vocab_size": 128256})
+    (tmp_path / "toy.json").write_text(edited)
+    assert status("toy", "model", "--output", "toy.json") == 2
+    assert (tmp_path / "toy.json").read_text() == edited
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

@@ -1,5 +1,6 @@
 """Plants a secret in every kind of input, and looks for it in every output."""
 
+import itertools
 import json
 import os
 import random
@@ -92,7 +93,29 @@ INPUTS = {
     "replay": kernel("pass", "--runtime", "vllm", "--", "--api-key", S, "-tp", "1"),
     "kernel's error": kernel(f"raise OSError('GET https://example.org/k?token={S}')"),
     "kernel's print": kernel("print(os.environ['MY_TOKEN'], flush=True); os.abort()"),
+    "YAML folded": settings(f"tensor-parallel-size: 2\n  {S}\n"),
+    "YAML folded name": settings(f"tensor-parallel-size: 2\ntool-call-parser: a\n  {S}\n"),
+    "YAML comma": settings(f"{{tensor-parallel-size: 2, port: 80, api-key: a, {S}}}"),
+    "no space": ([*VLLM, f"--api-key{S}"], {}),
+    "padded": ([*VLLM, "--apikey=a", f"{S}=="], {}),
+    "swallowing": ([*VLLM, f"vllm serve m --api-key {S}--port 80\nvllm serve {S}"], {}),
+    "toy's nested keys": (
+        ["toy", "other.json"],
+        {"other.json": json.dumps({**MODEL, "wandb": {"key": S}, "credentials": {"a": [S]}})},
+    ),
 }
+PHRASES = [
+    f"/m.bin?X-Amz-Signature={S}&sig={S}",
+    f"PGPASSWORD={S}",
+    f"DB_PASS={S}",
+    f"API key: {S}",
+    f"Incorrect API key provided: {S}",
+    f"('x-api-key','{S}')",
+    f"curl -u me:{S}",
+    f"postgres://u:p/{S}@h/db",
+]
+INPUTS |= {f"kernel: {phrase}": kernel(f"raise OSError({phrase!r})") for phrase in PHRASES}
+INPUTS |= {f"log: {phrase}": log(f"size mismatch {phrase} (4, 8) (4, 2)\n") for phrase in PHRASES}
 
 
 def outputs_of(words, files, secret, folder):
@@ -129,13 +152,35 @@ def test_a_secret_is_in_no_output(name, seed, tmp_path):
         assert not [piece for piece in pieces if piece in unquote(text)], f"{output}: {text}"
 
 
+def test_a_random_word_within_an_error_is_masked(tmp_path):
+    words, files = log(f"RuntimeError: size mismatch for {S} (4, 8) and (4, 2)\n")
+    outputs = outputs_of(words, files, "9f86d081884c7d659a2f", tmp_path)
+    assert f"for {'*' * 20} (4, 8)" in outputs["report.txt"]
+    assert not [name for name, text in outputs.items() if "9f86d081" in text]
+
+
+@pytest.mark.parametrize("path", ["my-folder/config.json", "hf_aBcDeFgHiJkLmNoPqRsT.json"])
+def test_an_inputs_path_is_not_masked(path, tmp_path):
+    (tmp_path / "my-folder").mkdir()
+    (tmp_path / path).write_text(json.dumps({**MODEL, "num_key_value_heads": 5}))
+    done = subprocess.run(
+        [PROGRAM, "check", path],
+        cwd=tmp_path,
+        env={**os.environ, "MY_TOKEN": "my-folder"},
+        capture_output=True,
+        text=True,
+    )
+    assert f"--> {path}:1:" in done.stdout and "**" not in done.stdout
+
+
 def test_columns_stay_right(tmp_path):
     words, files = project(f'"--api-key {S} -tp 3"')
     outputs = outputs_of(words, files, "clé-sécrète", tmp_path)
     line = (tmp_path / "kvcontract.toml").read_text().splitlines()[1]
     place = json.loads(outputs["report.json"])["deployments"][0]["findings"][0]["locations"][0]
     assert (place["line"], place["column"]) == (2, line.index('3"') + 1)
-    excerpt, carets = outputs["report.txt"].splitlines()[3:5]
+    lines = outputs["report.txt"].splitlines()
+    excerpt, carets = next(pair for pair in itertools.pairwise(lines) if "^" in pair[1])
     assert excerpt[carets.index("^") - 4 :].startswith("-tp 3")
 
 

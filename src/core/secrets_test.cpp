@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <ctime>
+
 namespace kvcontract {
 namespace {
 
@@ -16,6 +18,13 @@ TEST(Secrets, AreMaskedWhereSomethingMarksThem) {
       {"sent Bearer a.b.c, twice", "sent Bearer *****, twice"},
       {"s3://me:pw@host:9/a?sig=1&b=2 failed", "s3://*****@host:9/a?********* failed"},
       {"as hf_aBcDeFgHiJkLmNoPqRsT.", "as ***********************."},
+      {"GET /m.bin?X-Amz-Signature=ab&sig=c failed", "GET /m.bin?************************ failed"},
+      {"PGPASSWORD=ab DB_PASS=cd", "PGPASSWORD=** DB_PASS=**"},
+      {"API key: ab, API key provided: cd", "API key: *** API key provided: **"},
+      {"[('x-api-key','ab'), (b'token', b'c')]", "[('x-api-key','**'), (b'token', b'*')]"},
+      {"curl -u me:ab -v", "curl -u me:** -v"},
+      {"postgres://u:p/w@h/db", "postgres://*****@h/db"},
+      {"--api-keyabcdef -tp 3", "--api-key****** -tp 3"},
       {"password: \xC3\xA9t\xC3\xA9", "password: ***"}};
   for (const auto& [text, masked] : examples) EXPECT_EQ(Secrets().masked(text), masked);
 }
@@ -24,7 +33,9 @@ TEST(Secrets, AModelsKeysAndTokensAreNone) {
   for (const char* text :
        {"num_key_value_heads: 8", "key_length=128", R"("pad_token": "<pad>")", "max_tokens=1000000",
         "--tokenizer org/name", "hf://org/model@v2/config.json", "`--api-key` needs a value",
-        "each token: 128", "hf_quant_config_of_the_model.json", "api_key=None"})
+        "each token: 128", "hf_quant_config_of_the_model.json", "api_key=None", "pass: it holds",
+        "PWD=/home/me", "python -u serve.py", "--hf-tokenizer-path a", "http://host:80/m@v2",
+        "the key: a", "signature: (a, b)"})
     EXPECT_EQ(Secrets().masked(text), text);
 }
 
@@ -32,6 +43,17 @@ TEST(Secrets, OneThatWasLearntIsMaskedAnywhere) {
   Secrets secrets;
   secrets.learn_from("serve --api-key opensesame --port 800000");
   EXPECT_EQ(secrets.masked("opensesame on 800000"), "********** on 800000");
+}
+
+TEST(Secrets, TakeLinearTime) {
+  for (const char* unit : {"a://b:c/", "-u=", "?a=", "('token',", "API key ", "--api-key", "b'",
+                           "hf_aBcDeFgHiJkLmNoPqRsT/"}) {
+    std::string text;
+    while (text.size() < 400'000) text += unit;
+    const std::clock_t start = std::clock();
+    EXPECT_EQ(Secrets().masked(text).size(), text.size());
+    EXPECT_LT(std::clock() - start, 10 * CLOCKS_PER_SEC) << unit;
+  }
 }
 
 TEST(Secrets, ASpanKeepsItsColumn) {

@@ -60,6 +60,11 @@ class WordSplitter {
     return size > 0;
   }
 
+  bool is_at_trailing_space() const {
+    const std::size_t end = rest_.find_first_not_of(" \t\r");
+    return end != std::string_view::npos && rest_[end] == '\n';
+  }
+
   [[noreturn]] void refuse(const std::string& cause) const {
     throw InputError(place_.file.empty() ? Origin{.flag = "the runtime's flags"} : place_, cause);
   }
@@ -83,6 +88,10 @@ class WordSplitter {
         quote = quote == 0 ? c : '\0';
       } else if (quote == '\'') {
         word.text += c;
+      } else if (c == '\\' && quote == 0 && is_at_trailing_space()) {
+        refuse(
+            "a space follows the backslash at the end of a line, so a shell ends the command "
+            "there; remove the space");
       } else if (c == '\\' && !rest_.empty() && (quote == 0 || is_among(rest_[0], "$`\"\\"))) {
         word.text += take();
       } else if (c == '`' || (c == '$' && !rest_.empty() && !is_among(rest_[0], " \t\r\n\""))) {
@@ -90,9 +99,9 @@ class WordSplitter {
         word.text += c + expansion_after(c);
       } else if (quote == 0 && is_among(c, "|&;<>()")) {
         refuse(
-            fmt::format("a shell takes `{}` for an operator; quote it, or give only the "
+            fmt::format("a shell takes `{}{}` for an operator; quote it, or give only the "
                         "server's own command",
-                        c));
+                        c, rest_.starts_with(c) ? rest_.substr(0, 1) : ""));
       } else {
         word.text += c;
       }

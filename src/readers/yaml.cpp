@@ -88,7 +88,11 @@ class YamlConverter {
     for (const auto& member : node) {
       const std::string name = member.first.Scalar().substr(0, 256);
       const std::string path = key.empty() ? name : fmt::format("{:.200}.{}", key, name);
-      const Value value = convert(member.second, path, depth + 1);
+      Value value = convert(member.second, path, depth + 1);
+      // An empty value has no place of its own, and a nested block starts on a later line.
+      if (member.second.IsNull() ||
+          (!member.second.IsScalar() && member.second.Mark().line != member.first.Mark().line))
+        value = value.from(origin(member.first.Mark(), name.size(), path));
       if (const auto [earlier, added] = all.emplace(name, value);
           !added && earlier->second != value) {
         throw InputError(*value.origin(),

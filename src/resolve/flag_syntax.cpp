@@ -165,11 +165,13 @@ std::string FlagSyntax::hint_from_table(const std::string& name) const {
 
 std::string FlagSyntax::hint_for(const std::string& name) const {
   for (const Flag& flag : runtime_.flags) {
-    if (!contains(flag.elsewhere, with_dashes(name))) continue;
+    const bool is_key = !name.starts_with('-');
+    if (!contains(flag.elsewhere, with_dashes(is_key ? "--" + name : name))) continue;
     const auto own = releases_[0].table->spellings().find(bare_name(flag.name));
     const bool is_listed = own != releases_[0].table->spellings().end();
+    const std::string text = is_listed ? own->second.text : "--" + flag.name;
     return fmt::format("; {} calls it `{}`", runtime_.name,
-                       is_listed ? own->second.text : "--" + flag.name);
+                       text.substr(is_key ? text.find_first_not_of('-') : 0));
   }
   if (std::string hint = hint_from_table(name); !hint.empty()) return hint;
   const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);

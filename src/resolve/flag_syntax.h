@@ -30,6 +30,8 @@ class FlagSyntax {
   bool is_complete() const { return is_complete_; }
   bool has_table() const { return generated_ != nullptr; }
   bool file_beats_flags() const { return has_habit(&ParserHabits::file_beats_flags); }
+  // The members of `--flag.a 1 --flag.b 2` are then one value, as if it were given last.
+  bool members_beat_whole() const { return has_table() && has_habit(&ParserHabits::dotted_keys); }
 
   // Each gives a match for every release that takes the word, newest first.
   std::vector<FlagMatch> match_word(const std::string& word) const;

@@ -12,6 +12,7 @@
 #include "readers/input.h"
 #include "readers/table.h"
 #include "readers/words.h"
+#include "resolve/flag_swallowing.h"
 
 namespace kvcontract {
 namespace {
@@ -67,6 +68,25 @@ bool offer(const FlagMatch& match, FlagValue read, FlagUse& use, bool is_longer 
   return true;
 }
 
+// Base64 ends in `=`, and would be quoted as a variable's name.
+bool is_padded_secret(const std::string& word) {
+  const std::size_t equals = word.find('=');
+  const bool is_variable_name =
+      word.find('_') < equals &&
+      std::ranges::none_of(word, [](unsigned char c) { return std::islower(c) != 0; });
+  return !is_variable_name && word.find_first_not_of('=', equals) == std::string::npos;
+}
+
+void doubt_if_swallowing(std::span<const Word> values, const std::string& owner,
+                         const Origin& place, const FlagSyntax& syntax, FlagUses& out) {
+  const std::string noun = swallowed_by(values, syntax);
+  if (noun.empty()) return;
+  out.not_understood.emplace_back(
+      place, fmt::format("{} would take {} as part of its value; check the spaces, dashes and "
+                         "backslashes there",
+                         owner, noun));
+}
+
 class WordReader {
  public:
   WordReader(const FlagSyntax& syntax, const LaunchLine& line, FlagUses& out)
@@ -86,10 +106,9 @@ class WordReader {
   void read() {
     while (next_ < words_.size()) {
       const Word& word = words_[next_++];
-      if (word.text.starts_with("\u2013") || word.text.starts_with("\u2014") ||
-          looks_like_flag(word.text)) {
+      if (starts_with_unicode_dash(word.text) || looks_like_flag(word.text)) {
         read_flag(word);
-      } else if (is_assignment(word.text)) {
+      } else if (is_assignment(word.text) && !is_padded_secret(word.text)) {
         read_variable(word);
       } else if (!read_bare_word(word)) {
         return;
@@ -114,13 +133,22 @@ class WordReader {
   void read_variable(const Word& word) {
     FlagUse use = use_of(word);
     use.source = FlagUse::Source::variable;
+    if (line_.has_command && next_ > line_.words_before_command) {
+      out_.strays.emplace_back(
+          use.name_place,
+          fmt::format("after the command, `{}` is an argument and no variable; put it "
+                      "before the command",
+                      use.name));
+      return;
+    }
     const Word value{word.text.substr(use.name.size() + 1), word.kind};
+    doubt_if_swallowing({&value, 1}, '`' + use.name + '`', use.name_place, syntax_, out_);
     for (const FlagMatch& match : syntax_.match_variable(use.name))
       offer(match, value_of_words(match, {&value, 1}), use);
     add(std::move(use), word.place);
   }
 
-  // Variables may stand anywhere among the flags, so one ends a list of values.
+  // Without a command, variables may stand anywhere among the flags. One ends a list of values.
   bool is_variable(const std::string& word, const std::string& flag) const {
     if (!is_assignment(word)) return false;
     const std::string name = word.substr(0, word.find('='));
@@ -135,8 +163,10 @@ class WordReader {
       const Word& word = words_[next_ + count];
       const bool is_needed = count < row.least_values;
       if (looks_like_flag(word.text) && !(is_needed && takes_dashed_value)) break;
-      if (!is_needed && (word.kind == Word::Kind::expansion || is_variable(word.text, row.name())))
-        break;
+      // An expansion may hold more flags, but right after a secret's flag it is the secret.
+      const bool may_be_flags =
+          word.kind == Word::Kind::expansion && !(count == 0 && rules_.is_secret(row.name()));
+      if (!is_needed && (may_be_flags || is_variable(word.text, row.name()))) break;
     }
     return count;
   }
@@ -165,12 +195,20 @@ class WordReader {
                syntax_.match_word(words_[next_].text).empty()) {
       ++taken;  // a secret that starts with a dash, which must not be quoted as a flag
     }
+    if (use.spelling != nullptr && use.read.refusal.empty()) {
+      const Word joined{word.text.substr(std::min(use.name.size() + 1, word.text.size())),
+                        word.kind};
+      doubt_if_swallowing(
+          taken == 0 ? std::span(&joined, 1) : std::span<const Word>(words_).subspan(next_, taken),
+          '`' + use.name + '`', use.name_place, syntax_, out_);
+    }
     for (std::size_t index = 0; index < taken; ++index) use.words.push_back(words_[next_++].text);
     add(std::move(use), words_[next_ - 1].place);
   }
 
   bool names_model(const Word& word) const {
-    if (!rules_.takes_model || out_.model.is_known() || word.text.empty()) return false;
+    if (!rules_.takes_model || out_.model.is_known() || word.text.empty() || expands_to_many(word))
+      return false;
     if (!line_.has_command)
       return next_ == 1 && (word.text.find('/') != std::string::npos || !is_missing(word.text));
     // Once a flag names the model, a variable is more likely to hold more flags.
@@ -188,6 +226,7 @@ class WordReader {
 
     if (names_model(word)) {
       out_.model = Value(word.text).from(place);
+      doubt_if_swallowing({&word, 1}, "the model's name", place, syntax_, out_);
     } else if (word.kind == Word::Kind::expansion) {
       out_.not_understood.emplace_back(
           place, "a shell would expand a word here to flags that we cannot see; write them out");
@@ -216,6 +255,45 @@ class WordReader {
   std::size_t next_ = 0;
 };
 
+// In `{api-key: a,b}`, YAML takes the rest of the secret for a key with no value.
+const Value::Map::value_type* secret_beside(const Value& stated, const Value& keys,
+                                            const CommandLineRules& rules) {
+  const auto line_of = [](const Value& value) {
+    return value.origin_or().span.value_or(TextSpan()).line;
+  };
+  const auto secret = std::ranges::find_if(keys.map(), [&](const auto& member) {
+    return line_of(member.second) == line_of(stated) && rules.is_secret(member.first);
+  });
+  return secret == keys.map().end() ? nullptr : &*secret;
+}
+
+// Returns false for a key that is not to be judged as a flag.
+bool screen_key(const FlagUse& use, const Value& keys, const FlagSyntax& syntax, FlagUses& out) {
+  const Value& stated = keys[use.name];
+  if (use.spelling == nullptr) {
+    const auto* secret = stated.is(Value::Type::null)
+                             ? secret_beside(stated, keys, syntax.runtime().command_line)
+                             : nullptr;
+    if (secret == nullptr) return true;
+    out.strays.emplace_back(place_of_name(secret->second.origin_or(), secret->first, false),
+                            fmt::format("`{}` is followed by a word too many", secret->first));
+    return false;
+  }
+  if (std::ranges::count(syntax.runtime().files, bare_name(use.spelling->row->name()),
+                         &FileKind::flag) > 0) {
+    out.not_understood.emplace_back(
+        use.name_place,
+        "the server does not read a file that its file of settings names; move "
+        "those settings here");
+    return false;
+  }
+  if (stated.is(Value::Type::text) && use.read.refusal.empty()) {
+    const Word value{stated.text()};
+    doubt_if_swallowing({&value, 1}, '`' + use.name + '`', use.name_place, syntax, out);
+  }
+  return true;
+}
+
 void read_keys(const FlagSyntax& syntax, const Value& keys, FlagUses& out) {
   std::map<const FlagRow*, Value> seen;
   for (const auto& [key, stated] : keys.map()) {
@@ -225,6 +303,7 @@ void read_keys(const FlagSyntax& syntax, const Value& keys, FlagUses& out) {
                 .value_place = stated.origin_or()};
     for (const FlagMatch& match : syntax.match_key(key))
       offer(match, value_of_key(match, stated), use);
+    if (!screen_key(use, keys, syntax, out)) continue;
     if (use.spelling != nullptr && !use.sets_member) {
       if (const auto [earlier, added] = seen.emplace(use.spelling->row, stated);
           !added && earlier->second != stated) {
@@ -247,6 +326,7 @@ FlagUses read_flag_uses(const FlagSyntax& syntax, const LaunchLine& line,
   for (const Value& keys : files) read_keys(syntax, keys, uses);
   std::ranges::stable_sort(uses.all, {}, [&](const FlagUse& use) {
     const bool is_last = use.source == FlagUse::Source::file && syntax.file_beats_flags();
+    if (use.sets_member && syntax.members_beat_whole()) return 4;
     return is_last ? 3 : static_cast<int>(use.source);
   });
   return uses;

@@ -16,6 +16,8 @@ namespace {
 FlagValue refused(const std::string& taken, const std::string& word) {
   constexpr std::size_t most_shown_bytes = 40;
   if (word.empty()) return {.refusal = fmt::format("takes {}, not an empty word", taken)};
+  if (words_in(word).size() > 1)
+    return {.refusal = fmt::format("takes {}, not several words", taken)};
   if (word.size() > most_shown_bytes) return {.refusal = "takes " + taken};
   return {.refusal = fmt::format("takes {}, not `{}`", taken, word)};
 }
@@ -49,6 +51,12 @@ Value with_member(std::string path, Value member) {
     path.pop_back();
   }
   return nest_dotted_keys({{path, member}}, "");
+}
+
+// A parser of whole numbers refuses the 2.0 of a file.
+std::string as_python_prints(const Value& value) {
+  const std::string text = value.plain();
+  return value.is(Value::Type::real) && parse_integer(text) ? text + ".0" : text;
 }
 
 }  // namespace
@@ -105,7 +113,7 @@ FlagValue value_of_key(const FlagMatch& match, const Value& stated) {
   }
   std::vector<Word> words;
   for (const Value& item : stated.is(Value::Type::list) ? stated.list() : Value::List{stated})
-    words.push_back({item.plain()});
+    words.push_back({is_key ? item.plain() : as_python_prints(item)});
   if (words.empty()) return {};
   if (words.size() > row.most_values)
     return {.refusal = row.most_values == 0 ? "takes true or false" : "takes one value"};

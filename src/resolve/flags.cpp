@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/lists.h"
 #include "core/text.h"
@@ -64,6 +65,14 @@ bool reads_member(const Expression& expression, const std::string& name) {
   return (expression.kind == Expression::Kind::key && expression.name == name) ||
          std::ranges::any_of(expression.operands,
                              [&](const Expression& each) { return reads_member(each, name); });
+}
+
+// YAML joins a line that is indented by mistake to the value above, where a rule would quote it.
+bool is_folded(const FlagUse& use) {
+  const Value& value = use.read.value;
+  return value.is(Value::Type::text) && use.value_place.span &&
+         use.value_place.span->byte_count < value.text().size() &&
+         words_in(value.text()).size() > 1;
 }
 
 bool is_modelled_for(const Flag& flag, const Value& value) {
@@ -230,6 +239,8 @@ class FlagClassifier {
 
   void set(const Flag& flag, const FlagUse& use, const std::vector<std::string>& names) {
     Value value = use.read.value;
+    if (use.source == FlagUse::Source::file && flag.takes == Flag::Takes::value && is_folded(use))
+      value = Value::unknown();
     if (value.is(Value::Type::unknown)) {
       values_.erase(flag.name);
       result_.unchecked.push_back(blocked_by(
@@ -264,8 +275,18 @@ class FlagClassifier {
       value = placed_at(value, place, "");
     }
     // Assignments and members add up, and otherwise the last one wins.
-    last_uses_[flag.name] = &use;
+    const FlagUse* earlier = std::exchange(last_uses_[flag.name], &use);
     Value& slot = values_[flag.name];
+    if (use.sets_member && syntax_.members_beat_whole() && slot.is_known() &&
+        (!earlier->sets_member || earlier->spelling != use.spelling)) {
+      result_.findings.push_back(
+          {.rule = "flag-value",
+           .severity = Severity::warning,
+           .message = fmt::format("`{}` replaces all that `{}` sets", use.name, earlier->name),
+           .labels = {{use.name_place, ""}},
+           .fix = "give every member in the same way"});
+      slot = {};
+    }
     if (flag.adds_up && slot.is_known() && value.is_known()) {
       Origin both = value.origin_or();
       both.flag = slot.origin_or().flag + ' ' + both.flag;

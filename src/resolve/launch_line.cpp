@@ -64,13 +64,20 @@ LaunchLine read_launch_line(std::vector<Word> words, const CommandLineRules& rul
     if (launcher_length({command, words.end()}, other) > 0)
       throw InputError({.flag = other}, "the contract does not model this command");
   }
-  std::size_t length = 0;
-  for (const std::string& launcher : rules.launchers)
-    length = std::max(length, launcher_length({command, words.end()}, launcher));
+  const std::size_t length = command_length({command, words.end()}, rules);
   if (length == 0) return {std::move(words)};
+  const auto variables = std::count_if(words.begin(), first,
+                                       [&](const Word& word) { return is_assignment(word.text); });
   words.erase(std::remove_if(words.begin(), first, is_prefix),
               command + static_cast<std::ptrdiff_t>(length));
-  return {std::move(words), true};
+  return {std::move(words), true, static_cast<std::size_t>(variables)};
+}
+
+std::size_t command_length(std::span<const Word> words, const CommandLineRules& rules) {
+  std::size_t length = 0;
+  for (const std::string& launcher : rules.launchers)
+    length = std::max(length, launcher_length(words, launcher));
+  return length;
 }
 
 }  // namespace kvcontract

@@ -20,7 +20,15 @@ Document config_document(const Value& keys) {
   return {.path = "the toy", .format = "json", .keys = keys};
 }
 
-Value marked(const Value& config) { return merged(config, recipe().file["mark"]).from(config); }
+// The mark ends in a checksum of the config, so a toy that was edited no longer has it.
+Value marked(const Value& config) {
+  Value::Map mark = recipe().file["mark"].map();
+  std::uint32_t checksum = 2166136261;  // FNV-1a
+  for (const unsigned char byte : merged(config, mark).literal())
+    checksum = (checksum ^ byte) * 16777619;
+  for (auto& [key, text] : mark) text = fmt::format("{} {:08x}", text.text(), checksum);
+  return merged(config, mark).from(config);
+}
 
 void require_unblocked(const Report& report) {
   for (const Unchecked& unchecked : report.unchecked) {
