@@ -70,9 +70,9 @@ void draw_layers(Html& html, const Model& model) {
         fmt::format("{}{}", to_string(kind), kinds.insert(kind).second ? "" : " other");
     for (const std::int64_t layer : group) classes[layer] = name;
   }
-  const std::string caption = fmt::format(
-      "{} of {}, and what each stores per token.", counted(std::ssize(model.layers), "layer"),
-      model.architecture.empty() ? "the model" : model.architecture);
+  const std::string caption =
+      fmt::format("{} of {}, and what each stores.", counted(std::ssize(model.layers), "layer"),
+                  model.architecture.empty() ? "the model" : model.architecture);
   html.figure("card layers", "Layers", caption, [&] {
     html.div("strip", [&] {
       for (std::size_t layer = 0; layer < classes.size(); ++layer) {

@@ -56,8 +56,14 @@ void draw_memory(Html& html, const CacheMemory& memory) {
   Chart chart{static_cast<double>(tokens), 1};
   for (const auto& point : memory.by_context)
     chart.most_bytes = std::max(chart.most_bytes, static_cast<double>(point.second));
-  const double unwindowed_bytes = static_cast<double>(memory.bytes_per_token) *
-                                  static_cast<double>(memory.batch_size) * chart.most_tokens;
+  double fixed_bytes = 0;
+  for (const StoreMemory& item : memory.stores) {
+    if (!item.store.grows_with_context())
+      fixed_bytes += static_cast<double>(item.bytes.value_or(0));
+  }
+  const double unwindowed_bytes = fixed_bytes + static_cast<double>(memory.bytes_per_token) *
+                                                    static_cast<double>(memory.batch_size) *
+                                                    chart.most_tokens;
   constexpr double most_drawable = 0x1p62;
   if (std::max(chart.most_bytes, chart.most_tokens) > most_drawable) return;
   const bool saves = unwindowed_bytes > 1.02 * chart.most_bytes && unwindowed_bytes < most_drawable;
@@ -75,18 +81,19 @@ void draw_memory(Html& html, const CacheMemory& memory) {
   html.figure("card memory", "Memory against context length", caption, [&] {
     html.div("plot", [&] {
       chart.draw_ticks(html);
-      html.element(
-          "svg",
-          {{"viewBox", "0 0 100 100"},
-           {"preserveAspectRatio", "none"},
-           {"role", "img"},
-           {"aria-label", needs}},
-          [&] {
-            html.element("polygon", {{"points", line + floor}});
-            if (saves)
-              html.element("polyline", {{"class", "unwindowed"}, {"points", "0,100 100,0"}});
-            html.element("polyline", {{"class", "needed"}, {"points", line}});
-          });
+      html.element("svg",
+                   {{"viewBox", "0 0 100 100"},
+                    {"preserveAspectRatio", "none"},
+                    {"role", "img"},
+                    {"aria-label", needs}},
+                   [&] {
+                     html.element("polygon", {{"points", line + floor}});
+                     if (saves)
+                       html.element("polyline",
+                                    {{"class", "unwindowed"},
+                                     {"points", chart.point(0, fixed_bytes) + "100,0"}});
+                     html.element("polyline", {{"class", "needed"}, {"points", line}});
+                   });
     });
     html.div("legend", [&] {
       html.legend_item("needed", needs);

@@ -88,20 +88,46 @@ class ReportWriter : public JsonWriter {
                  first != by_layer.end() ? *first : Value());
         }
       });
-      key("layers").array_of(
-          model.layers, [&](const Layer& item) { item.cache ? layer(*item.cache) : value({}); });
+      key("layers").array_of(model.layers, [&](const Layer& item) {
+        item.cache() != nullptr ? layer(*item.cache()) : value({});
+      });
       Value::List kinds;
       for (const Layer& item : model.layers) kinds.emplace_back(std::string(to_string(item.kind)));
       key("layer_kinds").value(kinds);
+      const auto has_others = [](const Layer& item) {
+        return std::ssize(item.stores) > (item.cache() != nullptr ? 1 : 0);
+      };
+      if (std::ranges::none_of(model.layers, has_others)) return;
+      key("stores").array_of(model.layers, [&](const Layer& item) { other_stores(item); });
     });
   }
 
-  void layer(const LayerCache& cache) {
+  void other_stores(const Layer& layer) {
+    array([&] {
+      for (const Store& store : layer.stores) {
+        if (const auto* tensor = std::get_if<TensorStore>(&store))
+          object([&] { store_members(*tensor); });
+        if (const auto* shared = std::get_if<SharedStore>(&store))
+          value(Value::Map{{"kind", "shared"}, {"layer", shared->layer}});
+      }
+    });
+  }
+
+  void store_members(const TensorStore& store) {
+    key("kind").value(std::string(to_string(store.kind)));
+    key("name").value(store.name);
+    key("shape").array_of(store.shape);
+    key("dtype").value(or_null(store.dtype));
+    if (store.grows_with_context()) key("ratio").value(store.ratio);
+    if (store.kind == TensorStore::Kind::cross) key("tokens").value(or_null(store.encoder_tokens));
+  }
+
+  void layer(const TokenStore& cache) {
     object([&] {
       key("kv_heads").value(cache.kv_heads);
       key("key_length").value(cache.key_length);
       key("value_length").value(cache.value_length);
-      key("window").value(or_null(cache.window));
+      key("window").value(cache.mask.is_local() ? cache.mask.tokens : Value::null());
     });
   }
 
@@ -128,6 +154,15 @@ class ReportWriter : public JsonWriter {
       key("ranks").value(memory.ranks);
       key("total_bytes").value(or_null(memory.total_bytes));
       key("largest_rank_bytes").value(or_null(memory.largest_rank_bytes));
+      if (memory.stores.empty()) return;
+      key("kv_bytes").value(or_null(memory.kv_bytes));
+      key("stores").array_of(memory.stores, [&](const StoreMemory& item) {
+        object([&] {
+          store_members(item.store);
+          key("layers").array_of(item.layers);
+          key("bytes").value(or_null(item.bytes));
+        });
+      });
     });
   }
 

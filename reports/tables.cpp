@@ -53,20 +53,6 @@ TextTable model_table(const Model& model) {
   return {"model", ' ' + model.architecture, {"quantity", "value", "where", "source"}, rows};
 }
 
-TextTable layer_table(const Model& model) {
-  Rows rows;
-  for (const auto& layers : alike_layers(model)) {
-    const Layer& layer = model.layers[layers[0]];
-    rows.push_back({fmt::format("{} {}", layers.size(), to_string(layer.kind)), storage_text(layer),
-                    numbered("layer", layers)});
-  }
-  return {"layers",
-          ", and what each stores per token",
-          {"kind", "stores", "where"},
-          rows,
-          model.has_cache() ? "" : "This model has no KV cache."};
-}
-
 TextTable runtime_table(const Report& report) {
   Rows rows;
   for (const auto& [name, value] : report.settings)
@@ -91,20 +77,89 @@ TextTable tensor_table(const Report& report) {
   return {"tensors", "", {"tensor", "shape", "dtype", "formula", "size", "where"}, rows};
 }
 
+std::string store_text(const TokenStore& cache) {
+  const char* span = cache.mask.kind == Mask::Kind::chunk ? "chunks of" : "the last";
+  const std::string window =
+      cache.mask.is_local() ? fmt::format(", for {} {} tokens", span, cache.mask.tokens) : "";
+  if (cache.is_latent()) return fmt::format("one latent of {} values{}", cache.key_length, window);
+  return fmt::format("{} * ({} + {}) = {} values{}", counted(cache.kv_heads, "KV head"),
+                     cache.key_length, cache.value_length, cache.elements_per_token(), window);
+}
+
+std::string store_text(const SharedStore& shared) {
+  return fmt::format("reads the cache of layer {}", shared.layer);
+}
+
+// "[8, 64, 128] f32 for each sequence"
+std::string entry_text(const TensorStore& store) {
+  std::string owner = store.ratio == 1 ? "each token" : fmt::format("every {} tokens", store.ratio);
+  if (store.kind == TensorStore::Kind::state) owner = "each sequence";
+  if (store.kind == TensorStore::Kind::cross) {
+    owner = store.encoder_tokens ? fmt::format("each of {} encoder tokens", *store.encoder_tokens)
+                                 : "each encoder token";
+  }
+  return fmt::format("{}{} for {}",
+                     Value(Value::List(store.shape.begin(), store.shape.end())).plain(),
+                     store.dtype.empty() ? "" : ' ' + store.dtype, owner);
+}
+
+std::string store_text(const TensorStore& store) { return store.name + ' ' + entry_text(store); }
+
+std::vector<std::string> store_lines(const Layer& layer) {
+  std::vector<std::string> lines;
+  for (const Store& store : layer.stores)
+    lines.push_back(std::visit([](const auto& each) { return store_text(each); }, store));
+  if (lines.empty())
+    lines = {layer.kind == LayerKind::shared ? "reads another layer's cache"
+                                             : "stores no K or V per token"};
+  return lines;
+}
+
+TextTable layer_table(const Model& model) {
+  Rows rows;
+  for (const auto& layers : alike_layers(model)) {
+    const Layer& layer = model.layers[layers[0]];
+    std::string kind = fmt::format("{} {}", layers.size(), to_string(layer.kind));
+    std::string where = numbered("layer", layers);
+    for (const std::string& line : store_lines(layer))
+      rows.push_back({std::exchange(kind, ""), line, std::exchange(where, "")});
+  }
+  return {"layers",
+          ", and what each stores",
+          {"kind", "stores", "where"},
+          rows,
+          model.has_cache() ? "" : "This model has no KV cache."};
+}
+
 TextTable memory_table(const CacheMemory& memory) {
-  Rows rows = {
-      {"each token", binary_size(memory.bytes_per_token), counted(memory.bytes_per_token, "byte")}};
-  if (memory.total_bytes && memory.context_tokens) {
-    rows.push_back({fmt::format("{} of {} tokens", counted(memory.batch_size, "sequence"),
-                                *memory.context_tokens),
-                    binary_size(*memory.total_bytes), counted(*memory.total_bytes, "byte")});
+  Rows rows;
+  const auto add_row = [&](const std::string& what, const Size& bytes) {
+    if (bytes) rows.push_back({what, binary_size(*bytes), counted(*bytes, "byte")});
+  };
+  if (memory.bytes_per_token > 0) add_row("each token", memory.bytes_per_token);
+  const std::string batch = counted(memory.batch_size, "sequence");
+  if (memory.context_tokens) {
+    add_row(fmt::format("{} of {} tokens", batch, *memory.context_tokens), memory.total_bytes);
+  } else if (memory.bytes_per_token == 0) {
+    add_row(batch + " of any length", memory.total_bytes);
   }
-  if (memory.ranks > 1 && memory.largest_rank_bytes) {
-    rows.push_back({fmt::format("on the fullest of {} ranks", memory.ranks),
-                    binary_size(*memory.largest_rank_bytes),
-                    counted(*memory.largest_rank_bytes, "byte")});
+  if (!memory.stores.empty() && memory.kv_bytes > 0) add_row("in K and V", memory.kv_bytes);
+  bool assumes_encoder_tokens = false;
+  for (const auto& [store, layers, bytes] : memory.stores) {
+    add_row(fmt::format("in {} of {}, as {}", store.name, counted(std::ssize(layers), "layer"),
+                        store.dtype),
+            bytes);
+    assumes_encoder_tokens |=
+        bytes && store.kind == TensorStore::Kind::cross && !store.encoder_tokens;
   }
-  return {"memory", ", with a cache of " + memory.dtype, {"for", "size", "exactly"}, rows};
+  if (memory.ranks > 1)
+    add_row(fmt::format("on the fullest of {} ranks", memory.ranks), memory.largest_rank_bytes);
+  return {
+      "memory",
+      memory.bytes_per_token > 0 ? ", with a cache of " + memory.dtype : "",
+      {"for", "size", "exactly"},
+      rows,
+      assumes_encoder_tokens ? "The encoder's input is taken to be as long as the context." : ""};
 }
 
 std::string degrees_text(const Report& report) {
@@ -130,23 +185,10 @@ std::vector<std::size_t> TextTable::filled_columns() const {
 }
 
 std::vector<std::vector<std::int64_t>> alike_layers(const Model& model) {
-  const auto same = [](const Layer& a, const Layer& b) {
-    return a.kind == b.kind && a.cache == b.cache;
-  };
-  return group_layers(model.layers, same);
+  return group_layers(model.layers, std::equal_to<>());
 }
 
-std::string storage_text(const Layer& layer) {
-  if (!layer.cache)
-    return layer.kind == LayerKind::shared ? "reads another layer's cache"
-                                           : "stores no K or V per token";
-  const LayerCache& cache = *layer.cache;
-  const std::string window =
-      cache.window ? fmt::format(", for the last {} tokens", *cache.window) : "";
-  if (cache.is_latent()) return fmt::format("one latent of {} values{}", cache.key_length, window);
-  return fmt::format("{} * ({} + {}) = {} values{}", counted(cache.kv_heads, "KV head"),
-                     cache.key_length, cache.value_length, cache.elements_per_token(), window);
-}
+std::string storage_text(const Layer& layer) { return join(store_lines(layer), "; "); }
 
 std::vector<TextTable> needs_tables(const Report& report) {
   std::vector<TextTable> tables;

@@ -23,7 +23,7 @@ std::vector<TextTable> needs_tables(const Report& report);
 
 // Layers of one kind that store the same, in the order of the first of each.
 std::vector<std::vector<std::int64_t>> alike_layers(const Model& model);
-// "8 KV heads * (128 + 128) = 2048 values"
+// "8 KV heads * (128 + 128) = 2048 values", and then its other stores
 std::string storage_text(const Layer& layer);
 
 // One row for each runtime.

@@ -17,6 +17,8 @@ from kvcontract._document import (
     Model,
     Runtime,
     Stated,
+    Store,
+    StoreMemory,
     Tensor,
     Unchecked,
 )
@@ -36,6 +38,8 @@ __all__ = [
     "Result",
     "Runtime",
     "Stated",
+    "Store",
+    "StoreMemory",
     "Tensor",
     "Unchecked",
     "UncheckedError",

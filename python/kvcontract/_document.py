@@ -49,11 +49,25 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Store:
+    """What a layer keeps beside its K and V. A shared one has only `layer`."""
+
+    kind: Literal["state", "index", "compressed", "cross", "shared"]
+    name: str | None
+    shape: list[int] | None  # of one entry, before sharding
+    dtype: str | None  # None if the model leaves it to the runtime
+    ratio: int | None  # tokens to an entry of an index or a compressed cache
+    tokens: int | None  # of the encoder, if the model limits them
+    layer: int | None  # whose cache is read
+
+
+@dataclass(frozen=True)
 class Model:
     architecture: str | None
     hparams: dict[str, Stated]
     layers: list[Layer | None]  # None where a layer stores no K/V of its own
     layer_kinds: list[str]
+    stores: list[list[Store]] | None  # for each layer; None if no layer has one
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,14 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class StoreMemory(Store):
+    """A store on the layers where it has this shape, over all ranks and the batch."""
+
+    layers: list[int]
+    bytes: int | None
+
+
+@dataclass(frozen=True)
 class Memory:
     dtype: str
     bytes_per_token: int
@@ -78,6 +100,8 @@ class Memory:
     ranks: int
     total_bytes: int | None
     largest_rank_bytes: int | None
+    kv_bytes: int | None  # both None if the model keeps only K and V
+    stores: list[StoreMemory] | None
 
 
 @dataclass(frozen=True)

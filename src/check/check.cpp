@@ -12,6 +12,7 @@
 #include "core/quantity.h"
 #include "resolve/expectations.h"
 #include "resolve/gather.h"
+#include "resolve/memory.h"
 
 namespace kvcontract {
 namespace {
@@ -56,11 +57,11 @@ void describe_needs(const Deployment& deployment, const std::vector<Patch>& repa
   if (!repairs.empty()) compare_all(repaired.emplace(deployment, repairs));
   RuntimeScope& runtime = repaired ? repaired->runtime : as_stated.runtime;
   if (deployment.models.empty()) report.model = stated_model(runtime);
-  if (runtime.get("cache_layers") == Value(Value::List())) return;
   if (!deployment.models.empty() && !report.model) return;
+  report.memory = cache_memory(runtime);
+  if (runtime.get("cache_layers") == Value(Value::List())) return;
 
   if (deployment.has_runtime) report.tensors = expected_tensors(runtime);
-  report.memory = cache_memory(runtime);
   if (deployment.plots_memory && report.memory && report.model)
     report.memory->by_context = memory_by_context(runtime, *report.model, *report.memory);
   runtime.in_case({}, [&] {

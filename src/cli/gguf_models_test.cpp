@@ -71,6 +71,11 @@ Value::Map with_window(Value::Map edits = {}) {
   return edits;
 }
 
+Value::Map with_states(Value::Map edits = {}) {
+  edits.insert({{"ssm.inner_size", 384}, {"ssm.state_size", 16}, {"ssm.conv_kernel", 4}});
+  return edits;
+}
+
 Value::Map with_latent(Value::Map edits = {}) {
   edits.insert({{"attention.head_count_kv", 1},
                 {"attention.kv_lora_rank", 48},
@@ -104,12 +109,13 @@ TEST(GgufFamilies, EachHasItsOwnWindowPattern) {
 
 TEST(GgufFamilies, SomeLayersStoreNothing) {
   const Value some_heads = Sizes{0, 2, 0, 0, 2, 0, 2, 0};
-  EXPECT_EQ(layer_letters("jamba", {{"attention.head_count_kv", some_heads}}), ".F..F.F.");
-  EXPECT_EQ(layer_letters("qwen3next"), "...F...F");
-  EXPECT_EQ(layer_letters("qwen35", {{"attention.recurrent_layers",
-                                      Sizes{false, true, true, true, true, false, true, true}}}),
+  EXPECT_EQ(layer_letters("jamba", with_states({{"attention.head_count_kv", some_heads}})),
+            ".F..F.F.");
+  EXPECT_EQ(layer_letters("qwen3next", with_states()), "...F...F");
+  const Value recurs = Sizes{false, true, true, true, true, false, true, true};
+  EXPECT_EQ(layer_letters("qwen35", with_states({{"attention.recurrent_layers", recurs}})),
             "F....F..");
-  EXPECT_EQ(layer_letters("mamba", {{"attention.head_count", 0}}), "........");
+  EXPECT_EQ(layer_letters("mamba", with_states({{"attention.head_count", 0}})), "........");
   EXPECT_EQ(layer_letters("glm4moe", {{"nextn_predict_layers", 2}}), "FFFFFF");
 }
 

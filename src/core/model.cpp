@@ -1,8 +1,9 @@
 #include "core/model.h"
 
 #include <algorithm>
-#include <array>
+#include <numeric>
 
+#include "core/checked.h"
 #include "core/quantity.h"
 
 namespace kvcontract {
@@ -30,13 +31,37 @@ bool stores_cache(LayerKind kind) {
 
 bool attends(LayerKind kind) { return kind != LayerKind::recurrent && kind != LayerKind::none; }
 
+std::string_view to_string(TensorStore::Kind kind) {
+  return store_kind_names[static_cast<std::size_t>(kind)];
+}
+
+std::int64_t TensorStore::entry_elements() const {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::optional<std::int64_t> TensorStore::bytes(const Dtype& stored_as,
+                                               std::optional<std::int64_t> context_tokens,
+                                               std::int64_t shards) const {
+  const auto entry_bytes = stored_as.bytes_for(ceil_div(entry_elements(), is_split ? shards : 1));
+  if (kind == Kind::state) return entry_bytes;
+  const auto tokens = encoder_tokens ? encoder_tokens : context_tokens;
+  // Tokens that do not fill an entry wait in a state.
+  return entry_bytes && tokens ? checked_multiply(*entry_bytes, *tokens / ratio) : std::nullopt;
+}
+
+const TokenStore* Layer::cache() const {
+  for (const Store& store : stores) {
+    if (const auto* tokens = std::get_if<TokenStore>(&store)) return tokens;
+  }
+  return nullptr;
+}
+
 bool Model::has_cache() const {
-  return std::any_of(layers.begin(), layers.end(),
-                     [](const Layer& layer) { return layer.cache.has_value(); });
+  return std::ranges::any_of(layers, [](const Layer& layer) { return layer.cache() != nullptr; });
 }
 
 void Model::add_layer(Layer layer, const std::function<Value(std::string_view)>& value_of) {
-  layers.push_back(layer);
+  layers.push_back(std::move(layer));
   for (const Quantity& quantity : quantities()) {
     if (quantity.owner != Quantity::Owner::model) continue;
     const Value value = value_of(quantity.name);

@@ -64,13 +64,22 @@ struct ExpectedTensor {
   Size bytes;
 };
 
-// What the cache takes for the stated context and batch.
+// What a store takes, on the layers where it has this shape.
+struct StoreMemory {
+  TensorStore store;  // with the dtype that it was sized for
+  std::vector<std::int64_t> layers;
+  Size bytes;  // over those layers, all ranks and the batch
+};
+
+// What the layers keep for the stated context and batch.
 struct CacheMemory {
-  std::string dtype;
+  std::string dtype;                 // of K and V
   std::int64_t bytes_per_token = 0;  // over all layers and ranks, before any window fills
   Size context_tokens;
   std::int64_t batch_size = 1;
   std::int64_t ranks = 1;
+  Size kv_bytes;
+  std::vector<StoreMemory> stores;  // the others
   Size total_bytes;
   Size largest_rank_bytes;
   // Total bytes by context tokens, had the context been another. Only where a picture is asked for.

@@ -8,7 +8,8 @@ kvcontract_layer(language
           contract.cpp contract_checks.cpp contract_reader.cpp evaluation.cpp example_scope.cpp
           expression.cpp family_scope.cpp flag_table.cpp flag_type.cpp functions.cpp library.cpp
           members.cpp names.cpp overrides.cpp recognition.cpp rule_examples.cpp rulebook.cpp
-          runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp tokens.cpp written_rules.cpp
+          runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp stores.cpp tokens.cpp
+          written_rules.cpp
   USES core readers
   LIBRARIES ${RE2_LIBRARY}
   TESTS addressing_test.cpp contract_checks_test.cpp expression_test.cpp library_test.cpp

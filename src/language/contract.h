@@ -11,6 +11,7 @@
 #include "language/axes.h"
 #include "language/command_line_rules.h"
 #include "language/expression.h"
+#include "language/stores.h"
 
 namespace kvcontract {
 
@@ -174,6 +175,7 @@ struct Contract {
   CommandLineRules command_line;
 
   // Of a family.
+  std::vector<DeclaredStore> stores;
   Value::Map defaults;                // for keys that a file omits
   std::optional<Expression> section;  // where in the file its keys are
   std::optional<Expression> wraps;    // the section that holds a model of another family

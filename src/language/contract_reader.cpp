@@ -295,8 +295,9 @@ Contract read_family(const std::string& name, const Value& value) {
     if (quantity.owner == Quantity::Owner::model) defined.emplace_back(quantity.name);
   }
   const Table table(value);
-  Contract family = read_common(
-      table, defined + std::vector<std::string>{"also", "defaults", "section", "wraps", "inner"});
+  Contract family =
+      read_common(table, defined + std::vector<std::string>{"also", "defaults", "section", "wraps",
+                                                            "inner", "stores"});
   family.name = name;
   for (const std::string& key : defined) {
     if (table.has(key)) family.definitions[key] = parse_expression(table[key]);
@@ -304,6 +305,7 @@ Contract read_family(const std::string& name, const Value& value) {
   for (const auto& [key, fallback] : table.members("defaults")) {
     family.defaults[key] = fallback.from(Origin{.rule = "the default of " + name, .key = key});
   }
+  family.stores = read_stores(table);
   family.section = optional_expression(table, "section");
   family.wraps = optional_expression(table, "wraps");
   family.inner_family = table.text("inner");

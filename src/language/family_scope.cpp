@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/lists.h"
 #include "core/quantity.h"
+#include "core/text.h"
 
 namespace kvcontract {
 namespace {
@@ -16,6 +17,19 @@ bool describes_attention(std::string_view quantity) {
 
 bool has_window(LayerKind kind) { return kind == LayerKind::sliding || kind == LayerKind::chunked; }
 
+Mask layer_mask(LayerKind kind, std::int64_t tokens) {
+  if (kind == LayerKind::sliding) return Mask::window(tokens);
+  return kind == LayerKind::chunked ? Mask::chunk(tokens) : Mask::causal();
+}
+
+std::vector<std::string> unstated_keys(const Trace& trace) {
+  std::vector<std::string> keys;
+  for (const Key& key : trace.keys) {
+    if (key.stated().is_nothing()) keys.push_back(key.origin().key);
+  }
+  return keys;
+}
+
 }  // namespace
 
 Value FamilyScope::compute(std::string_view name) {
@@ -24,6 +38,7 @@ Value FamilyScope::compute(std::string_view name) {
   if (name == "unedited_file") return file_.document->keys;
   if (name == "architecture") return file_.architecture;
   if (name == "family") return file_.family_name;
+  if (name == "stores" && !contract().definitions.contains(name)) return stores_by_name();
   if (const auto other = file_.companions.find(name); other != file_.companions.end()) {
     return other->second;
   }
@@ -82,10 +97,7 @@ std::optional<FamilyScope::Missing> FamilyScope::find_missing() {
     const Value value = get(name);
     const bool listed = contains(missing.quantities, name);
     if (listed || value.has_content()) return;
-    for (const Key& key : trace.keys) {
-      if (missing.quantities.empty() && key.stated().is_nothing())
-        missing.keys.push_back(key.origin().key);
-    }
+    if (missing.quantities.empty()) missing.keys = unstated_keys(trace);
     missing.quantities.push_back(name);
   };
   need("block_count");
@@ -104,16 +116,71 @@ std::optional<FamilyScope::Missing> FamilyScope::find_missing() {
   return missing.quantities.empty() ? std::nullopt : std::optional(missing);
 }
 
-Layer FamilyScope::layer() {
-  const LayerKind kind = *layer_kind();
-  if (!stores_cache(kind)) return {.kind = kind};
+TokenStore FamilyScope::token_store(LayerKind kind) {
   const auto count = [&](std::string_view name) { return get(name).integer(); };
-  const Size window = has_window(kind) ? count("sliding_window") : Size();
-  if (truth_of(get("latent")) != false) {
-    return {kind, LayerCache{1, count("kv_lora_rank") + count("rope_dimension_count"), 0, window}};
+  const Mask mask = layer_mask(kind, has_window(kind) ? count("sliding_window") : 0);
+  if (truth_of(get("latent")) != false)
+    return {1, count("kv_lora_rank") + count("rope_dimension_count"), 0, mask};
+  return {count("attention_head_count_kv"), count("key_length"), count("value_length"), mask};
+}
+
+template <class Evaluate>
+auto FamilyScope::require_stated(const std::string& what, Evaluate evaluate) {
+  std::optional<Evaluation::Tracer> tracer(std::in_place, evaluation());
+  auto result = evaluate();
+  const Trace reads = static_cast<const Trace&>(*tracer);
+  tracer.reset();
+  evaluation().trace().add(reads);
+  if (result) return *std::move(result);
+  std::vector<std::string> keys = unstated_keys(reads);
+  for (std::string& key : keys) key = fmt::format("`{}`", key);
+  throw InputError({.file = file_.document->path},
+                   fmt::format("we cannot tell {}{}", what,
+                               keys.empty() ? "" : ", as the file lacks " + listed(keys)));
+}
+
+std::vector<TensorStore> FamilyScope::tensor_stores() {
+  std::vector<TensorStore> stores;
+  for (const DeclaredStore& declared : contract().stores) {
+    const std::string store = fmt::format("the store `{}`", declared.name);
+    if (!require_stated("which layers keep " + store, [&] { return holds(declared.when); }))
+      continue;
+    stores.push_back(
+        require_stated("the size of " + store, [&] { return evaluate_store(*this, declared); }));
   }
-  return {kind, LayerCache{count("attention_head_count_kv"), count("key_length"),
-                           count("value_length"), window}};
+  return stores;
+}
+
+Value FamilyScope::stores_by_name() {
+  if (!contract().stores.empty() && !layer_kind()) return Value::unknown();
+  Value::Map stores;
+  for (const TensorStore& store : tensor_stores()) stores[store.name] = to_value(store);
+  return stores;
+}
+
+SharedStore FamilyScope::shared_store() {
+  const std::int64_t reader = get("layer").integer();
+  const Value source = require_stated(fmt::format("whose cache layer {} reads", reader), [&] {
+    const Value stated = get("shared_with");
+    return stated.has_content() ? std::optional(stated) : std::nullopt;
+  });
+  const Size owner = whole_number(source);
+  if (owner && *owner >= 0 && *owner < get("block_count").integer()) {
+    const Evaluation::Bound bound(evaluation(), "layer", *owner);
+    if (stores_cache(*layer_kind())) return {*owner};
+  }
+  throw InputError(source.origin_or({.file = file_.document->path}),
+                   fmt::format("layer {} reads the cache of layer {}, which has none", reader,
+                               source.literal()));
+}
+
+Layer FamilyScope::layer() {
+  Layer layer{.kind = *layer_kind()};
+  if (stores_cache(layer.kind)) layer.stores.emplace_back(token_store(layer.kind));
+  if (layer.kind == LayerKind::shared && contract().definitions.contains("shared_with"))
+    layer.stores.emplace_back(shared_store());
+  for (TensorStore& store : tensor_stores()) layer.stores.emplace_back(std::move(store));
+  return layer;
 }
 
 Model FamilyScope::model() {

@@ -30,7 +30,10 @@ class FamilyScope : public Scope {
   };
   const std::optional<Missing>& missing();
 
-  // Needs nothing to be missing.
+  // What the current layer keeps beside its K and V. It is an InputError if the file does not say.
+  std::vector<TensorStore> tensor_stores();
+
+  // Needs nothing to be missing, and throws as tensor_stores() does.
   Model model();
 
  protected:
@@ -40,6 +43,12 @@ class FamilyScope : public Scope {
  private:
   std::optional<Missing> find_missing();
   Layer layer();
+  TokenStore token_store(LayerKind kind);
+  SharedStore shared_store();
+  Value stores_by_name();
+  // What `evaluate` gives. If that is empty, an InputError names the keys that it looked for.
+  template <class Evaluate>
+  auto require_stated(const std::string& what, Evaluate evaluate);
 
   const RecognisedModel& file_;
   Value settings_;

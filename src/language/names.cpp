@@ -41,7 +41,7 @@ class NameChecker {
     const Contract& c = contract_;
     check(c.definitions, c.quantities, c.indices, c.axes, c.rules, c.files, c.layer_weights,
           c.outer_weights, c.packings, c.tensors, c.operands, c.entry_points, c.operations,
-          c.section, c.wraps);
+          c.section, c.wraps, c.stores);
   }
 
   void check(const Expression& expression) {
@@ -88,6 +88,9 @@ class NameChecker {
     check(tensor.forms, tensor.orders, tensor.dtype, tensor.bytes);
   }
   void check(const DeclaredQuantity& quantity) { check(quantity.also_described); }
+  void check(const DeclaredStore& store) {
+    check(store.when, store.shape, store.dtype, store.ratio, store.tokens);
+  }
   void check(const Axis& axis) { check(axis.size); }
   void check(const Advice& advice) {
     check(advice.message, advice.asserted, advice.symptoms, advice.fix);

@@ -32,6 +32,8 @@ class RuntimeScope : public Scope {
                Value settings, FamilyScope* model)
       : Scope(evaluation, contract), files_(files), settings_(std::move(settings)), model_(model) {}
 
+  FamilyScope* model() const { return model_; }
+
   // Those that are not overridden, so that they must agree. The first is what the runtime takes.
   std::vector<Statement> statements(std::string_view quantity);
 

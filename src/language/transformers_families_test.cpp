@@ -22,11 +22,12 @@ std::string cache_of_config(const std::string& json) {
     return why.is(Value::Type::text) ? why.text() : "lacks " + missing->quantities[0];
   }
   std::string text;
-  for (const auto& [kind, cache] : scope.model().layers) {
+  for (const Layer& layer : scope.model().layers) {
+    const TokenStore* cache = layer.cache();
     if (!text.empty()) text += ' ';
     text += cache ? fmt::format("{}x{}+{}", cache->kv_heads, cache->key_length, cache->value_length)
-                  : std::string(to_string(kind));
-    if (cache && cache->window) text += fmt::format("/{}", *cache->window);
+                  : std::string(to_string(layer.kind));
+    if (cache && cache->mask.is_local()) text += fmt::format("/{}", cache->mask.tokens);
   }
   return text;
 }
@@ -115,7 +116,7 @@ TEST(TransformersFamilies, WrappersLeadToTheirTextModel) {
 }
 
 TEST(TransformersFamilies, DeclinesWhatItCannotTell) {
-  EXPECT_EQ(cache_of_type("deepseek_v4"), "compresses runs of tokens into single entries");
+  EXPECT_EQ(cache_of_type("xlnet"), "stores hidden states in place of keys and values");
   EXPECT_EQ(cache_of_config(R"({"model_type": "olmo", "n_layers": 16, "n_heads": 16})"),
             "does not use the keys of the transformers class of that name");
   EXPECT_EQ(cache_of_config(R"({"model_type": "internlm2", "num_hidden_layers": 1})"),

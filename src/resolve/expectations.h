@@ -1,8 +1,7 @@
-// What a runtime needs for a model: its tensors, and the memory that they take.
+// What a runtime needs for a model: its tensors.
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -11,14 +10,10 @@
 
 namespace kvcontract {
 
-std::vector<ExpectedTensor> expected_tensors(RuntimeScope& runtime);
+// The index's value if the case under way depends on it, and otherwise all its values.
+std::vector<std::int64_t> covered_indices(Scope& scope, std::string_view index);
 
-// An unstated dtype is taken to be that of the weights, and an unstated batch to be one sequence.
-// Empty if the bytes of a token cannot be told.
-std::optional<CacheMemory> cache_memory(RuntimeScope& runtime);
-// What the contract gives for shorter contexts than that of `stated`, and for that one.
-std::map<std::int64_t, std::int64_t> memory_by_context(RuntimeScope& runtime, const Model& model,
-                                                       const CacheMemory& stated);
+std::vector<ExpectedTensor> expected_tensors(RuntimeScope& runtime);
 
 // The uniform model that a runtime's files and the settings describe, where no model was given.
 std::optional<Model> stated_model(RuntimeScope& runtime);

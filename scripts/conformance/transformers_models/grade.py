@@ -41,6 +41,30 @@ def grade_cache(outcome: harness.Outcome, seen: Json) -> Result:
     return RIGHT
 
 
+def as_observed(store: Json) -> Json:
+    """A store with no dtype has the cache's, and a model that states none is built in bf16."""
+    if store["kind"] == "shared":
+        return {"kind": "shared", "layer": store["layer"]}
+    sizes = {
+        "shape": store["shape"],
+        "dtype": store["dtype"] or "bf16",
+        "ratio": store.get("ratio", 1),
+    }
+    return {"kind": store["kind"], **sizes}
+
+
+def grade_stores(outcome: harness.Outcome, seen: Json) -> Result | None:
+    """None if neither side has a store. Their names and their order are not compared."""
+    reported = outcome.report["model"].get("stores", [[]] * len(seen["stores"]))
+    if not any(reported) and not any(seen["stores"]):
+        return None
+    for index, (stores, theirs) in enumerate(zip(reported, seen["stores"], strict=True)):
+        ours = sorted(map(as_observed, stores), key=str)
+        if ours != sorted(theirs, key=str):
+            return "wrong", f"layer {index} has {ours}, not {sorted(theirs, key=str)}"
+    return RIGHT
+
+
 def grade_weights(outcome: harness.Outcome, seen: Json) -> Result | None:
     """Untouched weights must pass. Declined means that no attention weight was compared."""
     if raised := alarms(outcome):
@@ -63,6 +87,8 @@ def grade_edit(folder: Path) -> Result | None:
     config = json.loads((folder / "config.json").read_text())
     section = attention_section(config)
     key = next((key for key in KV_KEYS if section.get(key)), None)
+    if "compress_rates" in section:  # DeepSeek-V4's one head is its latent
+        key = "head_dim"
     if key is None or section.get("multi_query"):  # that flag overrules the key
         return None
     section[key] = edited = section[key] * 2 if section[key] < 8 else section[key] // 2

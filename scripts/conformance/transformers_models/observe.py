@@ -7,7 +7,6 @@ import json
 import struct
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 import transformers
@@ -16,6 +15,7 @@ from transformers.core_model_loading import revert_weight_conversion
 
 from .classes import find_decoder
 from .shapes_only import shapes_only
+from .stores import ENCODER_LENGTH, Watcher, holds_cross_attention
 
 PROMPT_LENGTH = 5
 
@@ -23,44 +23,43 @@ PROMPT_LENGTH = 5
 def build(config: Any, class_name: str) -> Any:
     with torch.device("meta"):
         model = getattr(transformers, class_name)._from_config(
-            config, attn_implementation="eager", dtype=torch.bfloat16
+            config, attn_implementation="eager", dtype=config.dtype or torch.bfloat16
         )
     model.set_experts_implementation("batched_mm")  # the others loop over routed tokens
     return model.eval()
 
 
-def run_prompt(model: Any, encoder_decoder: bool) -> None:
+def run_prompt(model: Any, encoder_decoder: bool) -> Any:
     prompt = torch.ones((1, PROMPT_LENGTH), dtype=torch.long, device="meta")
     inputs: Json = {"input_ids": prompt, "use_cache": True}
     if model.config.model_type == "granite4_vision":  # it leaves making a cache to generate()
         inputs["past_key_values"] = transformers.DynamicCache(config=model.config)
-    if encoder_decoder and "encoder_hidden_states" in inspect.signature(model.forward).parameters:
-        width = model.get_input_embeddings().weight.shape[1]
-        inputs["encoder_hidden_states"] = prompt.new_empty((1, 3, width), dtype=torch.bfloat16)
+    source = "encoder_hidden_states" if encoder_decoder else "cross_attention_states"
+    if source in inspect.signature(model.forward).parameters:
+        embedding = model.get_input_embeddings().weight
+        inputs[source] = embedding.new_empty((1, ENCODER_LENGTH, embedding.shape[1]))
     with shapes_only():
-        model(**inputs)
+        return model(**inputs)
 
 
-def filled_cache(model: Any) -> Any:
-    """The first cache that a text prompt writes K and V to, or None. Not every model returns it."""
+def watch_prompt(model: Any) -> Watcher:
     model = getattr(model, "thinker", model)
     encoder_decoder = model.config.is_encoder_decoder
-    cache_class = transformers.Cache
-    with mock.patch.object(
-        cache_class, "update", autospec=True, side_effect=cache_class.update
-    ) as update:
-        try:
-            run_prompt(model.get_decoder() if encoder_decoder else model, encoder_decoder)
-        except (ValueError, TypeError):  # a wrapper may insist on an image or a sound
-            update.reset_mock()
-            run_prompt(model.get_decoder(), encoder_decoder)
-    return update.call_args_list[0].args[0] if update.called else None
+    watcher = Watcher(model)
+    try:
+        with watcher.watching():
+            inner = encoder_decoder or model.config.model_type == "mllama"
+            watcher.output = run_prompt(model.get_decoder() if inner else model, encoder_decoder)
+    except (ValueError, TypeError):  # a wrapper may insist on an image or a sound
+        with watcher.watching():
+            watcher.output = run_prompt(model.get_decoder(), encoder_decoder)
+    return watcher
 
 
 def stored(cache_layer: Any, attention: Any) -> Json | None:
     """One layer as kvcontract reports it: what must be stored, without transformers' copies."""
     keys = getattr(cache_layer, "keys", None)
-    if keys is None or keys.numel() == 0:
+    if keys is None or keys.numel() == 0 or holds_cross_attention(cache_layer):
         return None
     if keys.ndim != 4 or keys.shape[2] != PROMPT_LENGTH:
         raise ValueError("the cache does not hold one key per token")
@@ -69,6 +68,8 @@ def stored(cache_layer: Any, attention: Any) -> Json | None:
     if latent := getattr(attention, "kv_a_proj_with_mqa", None):
         # Some classes store the latent in two parts, and others expand it first.
         kv_heads, key_length, value_length = 1, latent.out_features, 0
+    elif hasattr(attention, "o_a_proj"):  # DeepSeek-V4 stores one vector, as both K and V
+        value_length = 0
     return {
         "kv_heads": getattr(attention, "num_kv_heads", kv_heads),  # Falcon repeats them first
         "key_length": key_length,
@@ -77,8 +78,7 @@ def stored(cache_layer: Any, attention: Any) -> Json | None:
     }
 
 
-def cache_layers(model: Any) -> list[Json | None]:
-    cache = filled_cache(model)
+def cache_layers(model: Any, cache: Any) -> list[Json | None]:
     if cache is None:
         _, decoder = find_decoder(model.config)
         return [None] * int(decoder.num_hidden_layers)
@@ -86,7 +86,9 @@ def cache_layers(model: Any) -> list[Json | None]:
         module.layer_idx: module
         for module in model.modules()
         if hasattr(module, "layer_idx")
-        and (hasattr(module, "kv_a_proj_with_mqa") or hasattr(module, "query_key_value"))
+        and any(
+            hasattr(module, name) for name in ("kv_a_proj_with_mqa", "o_a_proj", "query_key_value")
+        )
     }
     layers = [stored(layer, attention.get(index)) for index, layer in enumerate(cache.layers)]
     if model.config.is_encoder_decoder:  # ProphetNet makes a slot for each layer of its encoder
@@ -110,13 +112,15 @@ def write_header(model: Any, path: Path) -> None:
 
 
 def observe(folder: Path, class_name: str, resave: bool) -> Json:
-    """The layers of the model in `folder`, whose weights' header is written beside its config."""
+    """The layers and stores of the model in `folder`, whose weights' header is written beside its config."""
     try:
         if resave:
             transformers.AutoConfig.from_pretrained(folder).save_pretrained(folder)
         model = build(transformers.AutoConfig.from_pretrained(folder), class_name)
-        layers = cache_layers(model)
+        watcher = watch_prompt(model)
+        layers = cache_layers(model, watcher.first_cache("update"))
+        stores = watcher.stores(len(layers))
         write_header(model, folder / "model.safetensors")
     except Exception as error:  # a model may refuse a config in any way
         return {"refused": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
-    return {"layers": layers}
+    return {"layers": layers, "stores": stores}

@@ -18,13 +18,13 @@ from .variants import Variant, Variants
 def observed(variant: Variant, model_type: str, folder: Path, earlier: Json) -> Json:
     """The observation of `variant`: an earlier one, if that was made from the same config."""
     seen: Json = earlier.get(variant.name, {})
-    if seen.get("config") == variant.config:
+    if seen.get("config") == variant.config and seen.keys() & {"stores", "refused"}:
         return seen
     model_folder = folder / variant.name
     shutil.rmtree(model_folder, ignore_errors=True)
     model_folder.mkdir(parents=True)
     (model_folder / "config.json").write_text(json.dumps(variant.config, indent=2))
-    class_name = model_classes()[model_type]
+    class_name = model_classes().get(model_type, "")
     return {"config": variant.config} | observe(model_folder, class_name, variant.resave)
 
 
@@ -44,10 +44,27 @@ def observe_variants(model_type: str, folder: Path, earlier: Json) -> Json:
     }
 
 
-def record(store: Path, model_types: list[str]) -> None:
-    """Writes STORE/TYPE/observed.json, and a model folder STORE/TYPE/VARIANT for each entry."""
+def quieten() -> None:
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+
+
+def record_files(folder: Path, files: list[Path]) -> None:
+    """As record(), for config files, which become the variants in one folder."""
+    quieten()
+    path = folder / "observed.json"
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    observations = {}
+    for file in files:
+        name = file.parent.name if file.name == "config.json" else file.stem
+        variant = Variant(name, json.loads(file.read_text()))
+        observations[name] = observed(variant, variant.config["model_type"], folder, earlier)
+    path.write_text(json.dumps(observations))
+
+
+def record(store: Path, model_types: list[str]) -> None:
+    """Writes STORE/TYPE/observed.json, and a model folder STORE/TYPE/VARIANT for each entry."""
+    quieten()
     for model_type in model_types or model_classes():
         path = store / model_type / "observed.json"
         path.parent.mkdir(parents=True, exist_ok=True)

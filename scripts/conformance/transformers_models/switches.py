@@ -99,7 +99,62 @@ BY_KEY: dict[str, Json] = {
     "whole_qk_norm": {"qk_norm_type": "olmo"},
     "prediction_layers": {"num_nextn_predict_layers": 1},
     "decoder": {"is_decoder": True},
-}
+    # The sizes of stores.
+    "mamba": {"state_size": 20, "conv_kernel": 3, "expand": 3},
+    "mamba2:n_groups": {
+        "num_heads": 18, "head_dim": 256, "expand": 3, "n_groups": 3, "conv_kernel": 3,
+        "mamba_num_heads": 18, "mamba_head_dim": 40, "state_size": 20, "ssm_state_size": 20,
+        "hidden_size": 1536,
+    },
+    "mamba_hybrid": {
+        "mamba_d_state": 20, "mamba_d_conv": 3, "mamba_expand": 3, "mamba_n_heads": 18,
+        "n_mamba_heads": 18, "mamba_n_groups": 3, "mamba_ngroups": 3, "mamba_d_ssm": 720,
+    },
+    "mamba_old_names:mamba_dt_min": {"mamba_n_groups": 2, "mamba_d_conv": 3},
+    "mamba_width": {"mamba_d_ssm": None},
+    "mamba_dtype": {"mamba_ssm_cache_dtype": "bfloat16"},
+    "delta_net": {
+        "linear_num_key_heads": 5, "linear_num_value_heads": 10, "linear_key_head_dim": 24,
+        "linear_value_head_dim": 40, "linear_conv_kernel_dim": 3,
+    },
+    "kda": {"linear_num_heads": 5, "linear_head_dim": 24, "linear_conv_kernel_dim": 3},
+    "kda_section": {
+        "linear_attn_config": {"num_heads": 5, "head_dim": 24, "short_conv_kernel_size": 3}
+    },
+    "short_conv": {"short_conv_kernel_size": 3},
+    "conv_cache": {"conv_L_cache": 5, "layer_types": cycle("conv", FULL)},
+    "conv_kernel": {"conv_kernel_size": 3},
+    "conv_alias": {"sconv_kernel_size": 3},
+    "cca": {"cca_time0": 3, "cca_time1": 4},
+    "lru": {"lru_width": 960, "conv1d_width": 3},
+    "xlstm": {"qk_dim_factor": 0.25, "v_dim_factor": 0.75, "num_heads": 4},
+    "ple": {"ple_layer_ids": [2], "ple_conv_kernel_size": 3, "ngram_size": 5, "eos_token_id": 1},
+    "index_width": {"index_head_dim": 80},
+    "index_types": {"indexer_types": cycle("full", "shared", "full")},
+    "index_pattern": {"index_topk_pattern": "FSFFSSFFS"},
+    "index_period": {"index_topk_freq": 3, "index_skip_topk_offset": 1},
+    "index_pool": {"index_kpool": 8},
+    "index_ratio": {"indexer_compress_ratio": 8, "indexer_head_dim": 112},
+    "no_index": {"use_dsa": False},
+    "index_list:indexed_attention": {
+        "layer_types": cycle(FULL, "indexed_attention"), "index_n_heads": 3,
+    },
+    "index_section": {
+        "sparse_attention_config": {
+            "sparse_index_dim": 112, "sparse_num_index_heads": 3, "sparse_attention_freq": cycle(0, 1),
+        },
+    },
+    "index_sources:index_layers": {
+        "layer_types": cycle(SLIDING, "indexed_attention"),
+        "kv_source_layers": [0, 1, 2, 1, 4, 5, 6, 5, 8],
+        "index_layers": [1, 5],
+    },
+    "compression": {"compress_ratios": [*cycle(0, 4, 128, 4), 0], "qk_rope_head_dim": 16},
+    "compression_rates": {
+        "compress_rates": {"compressed_sparse_attention": 8, "heavily_compressed_attention": 32}
+    },
+    "compression_old_rates": {"compress_rate_csa": 8, "compress_rate_hca": 32},
+}  # fmt: skip
 
 
 def switches_for(source: str) -> dict[str, Json]:
