@@ -37,18 +37,22 @@ def run_prompt(model: Any, encoder_decoder: bool) -> Any:
     source = "encoder_hidden_states" if encoder_decoder else "cross_attention_states"
     if source in inspect.signature(model.forward).parameters:
         embedding = model.get_input_embeddings().weight
-        inputs[source] = embedding.new_empty((1, ENCODER_LENGTH, embedding.shape[1]))
+        width = getattr(model.config, "encoder_hidden_size", embedding.shape[1])
+        inputs[source] = embedding.new_empty((1, ENCODER_LENGTH, width))
     with shapes_only():
         return model(**inputs)
 
 
 def watch_prompt(model: Any) -> Watcher:
     model = getattr(model, "thinker", model)
-    encoder_decoder = model.config.is_encoder_decoder
+    is_blip = model.config.model_type == "blip"  # its decoder attends to an image
+    encoder_decoder = model.config.is_encoder_decoder or is_blip
+    if is_blip:
+        model = model.text_decoder
     watcher = Watcher(model)
     try:
         with watcher.watching():
-            inner = encoder_decoder or model.config.model_type == "mllama"
+            inner = model.config.is_encoder_decoder or model.config.model_type == "mllama"
             watcher.output = run_prompt(model.get_decoder() if inner else model, encoder_decoder)
     except (ValueError, TypeError):  # a wrapper may insist on an image or a sound
         with watcher.watching():
@@ -112,11 +116,15 @@ def write_header(model: Any, path: Path) -> None:
 
 
 def observe(folder: Path, class_name: str, resave: bool) -> Json:
-    """The layers and stores of the model in `folder`, whose weights' header is written beside its config."""
+    """What the model in `folder` keeps. Its weights' header is written beside its config."""
     try:
         if resave:
-            transformers.AutoConfig.from_pretrained(folder).save_pretrained(folder)
-        model = build(transformers.AutoConfig.from_pretrained(folder), class_name)
+            transformers.AutoConfig.from_pretrained(
+                folder, trust_remote_code=False
+            ).save_pretrained(folder)
+        model = build(
+            transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False), class_name
+        )
         watcher = watch_prompt(model)
         layers = cache_layers(model, watcher.first_cache("update"))
         stores = watcher.stores(len(layers))

@@ -81,7 +81,7 @@ class Watcher:
             yield
 
     def first_cache(self, *methods: str) -> Any:
-        """The first object on which one of these was called, or None. Not every model returns it."""
+        """The first object that had one of these called, or None. Not every model returns it."""
         calls = [call for name in methods for call in self._calls[name].call_args_list]
         return calls[0].args[0] if calls else None
 

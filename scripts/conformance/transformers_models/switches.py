@@ -141,7 +141,8 @@ BY_KEY: dict[str, Json] = {
     },
     "index_section": {
         "sparse_attention_config": {
-            "sparse_index_dim": 112, "sparse_num_index_heads": 3, "sparse_attention_freq": cycle(0, 1),
+            "sparse_index_dim": 112, "sparse_num_index_heads": 3,
+            "sparse_attention_freq": cycle(0, 1),
         },
     },
     "index_sources:index_layers": {
