@@ -122,9 +122,10 @@ rules.second.severity = "warning"
   EXPECT_EQ(runtime.release_for("0.9.7", {}), "0.9");
   EXPECT_EQ(runtime.release_for("v0.10.0", {}), "0.10");
   EXPECT_THROW(runtime.release_for("0.8", {}), InputError);
-  EXPECT_EQ(runtime.contract("0.9").rules.size(), 2U);
-  ASSERT_EQ(runtime.contract("0.10").rules.size(), 1U);
-  EXPECT_EQ(runtime.contract("0.10").rules[0].advice.severity, Severity::warning);
+  const std::size_t inherited = library.runtime("base")->contract("").rules.size();
+  EXPECT_EQ(runtime.contract("0.9").rules.size(), inherited + 2);
+  ASSERT_EQ(runtime.contract("0.10").rules.size(), inherited + 1);
+  EXPECT_EQ(runtime.contract("0.10").rules.back().advice.severity, Severity::warning);
 }
 
 TEST(Library, AUsersFileAmendsABuiltInOne) {
