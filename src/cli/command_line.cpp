@@ -26,7 +26,7 @@ void complain(const InputError& error, const Console& console) {
   console.tell("kvcontract: " + printable(error.origin().place() + ": " + error.what()) + '\n');
 }
 
-// An unset variable leaves one, and the option's default is not what was meant.
+// An empty word usually comes from an unset shell variable, so it must not select a default.
 void refuse_empty_words(const std::vector<std::string>& words) {
   for (std::size_t index = 1; index < words.size(); ++index) {
     const std::string& word = words[index];

@@ -25,7 +25,7 @@ Template optional_template(const Table& table, std::string_view key) {
   return table.text(key).empty() ? Template() : parse_template(table[key]);
 }
 
-// Where a table has one main key, its value may stand for the table.
+// `x = VALUE` is short for `x = { main_key = VALUE }`.
 Table expanded(const Value& value, const char* main_key) {
   return Table(value.is(Value::Type::map) ? value
                                           : Value(Value::Map{{main_key, value}}).from(value));

@@ -31,7 +31,7 @@ bool mentions(std::string_view text, const std::string& part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// Each built-in `match` of a file of settings names one of that file's top-level keys.
+// A built-in `match` always names a top-level key of the file that it recognises. So a contract whose text names none of the document's keys need not be parsed.
 bool may_match(std::string_view contract_text, const Document& document) {
   if (!mentions(contract_text, fmt::format("format = \"{}\"", document.format))) return false;
   if (!document.signatures.empty()) return true;
@@ -174,7 +174,7 @@ void Library::check_families(std::size_t source, ContractChecker& checker) const
 std::optional<Library::FamilyPlace> Library::find_family(const std::string& dialect,
                                                          const std::string& name,
                                                          std::size_t first_source) const {
-  // Searching a file's text costs a thousandth of parsing it.
+  // A built-in file is parsed only if its text names the family, as searching costs a thousandth of parsing.
   const std::string header = fmt::format("\n[{}.{}]", dialect, name);
   const std::string quoted = '"' + name + '"';
   const std::string folder = "contracts/models/" + dialect;

@@ -221,7 +221,7 @@ void Uses::add(const Contract& contract) {
 }
 
 bool is_slip_of(std::string_view written, std::string_view meant) {
-  const std::size_t at = std::ranges::mismatch(written, meant).in1 - written.begin();
+  const std::ptrdiff_t at = std::ranges::mismatch(written, meant).in1 - written.begin();
   const std::string_view own = written.substr(at);
   const std::string_view rest = meant.substr(at);
   const auto has_one_more = [](std::string_view longer, std::string_view shorter) {

@@ -21,7 +21,7 @@ Value evaluate_on(const Value& keys, const Expression& expression, const Contrac
   return Scope(evaluation, contract).evaluate(expression, &file);
 }
 
-// A folder holds any JSON at all, such as a list, a vocabulary, or our keys with other meanings.
+// A folder may hold any JSON, even our keys with other meanings. So a value that the `match` cannot take means that the file is something else, and is no error.
 bool matches(const Expression& match, const Document& document, const Value& keys, Scope& scope) {
   if (!keys.is(Value::Type::map)) return false;
   const Local file{"keys", keys};
@@ -47,7 +47,7 @@ Value nested_model(const Dialect& dialect, const Value& keys) {
   return {};
 }
 
-// Defaults say nothing about a file that the family does not describe.
+// A family that declines a file must not give it defaults, which would look like facts about it.
 bool declines(const Contract& family, const Value& stated_keys) {
   const auto reason = family.definitions.find("declines");
   return reason != family.definitions.end() &&
@@ -65,7 +65,7 @@ void index_layer_keys(const Value& by_layer, RecognisedModel& model) {
   }
 }
 
-// Only the leaves have origins: the whole is nothing that a user could edit.
+// Each size has an origin but the list has none, as a finding can point only at a size.
 Value shape_value(const std::optional<Shape>& shape, const Origin& origin) {
   if (!shape) return Value::unknown();
   const Value place = Value().from(origin);
