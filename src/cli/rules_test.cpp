@@ -1,7 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
 #include "cli/test_run.h"
 #include "language/rulebook.h"
 #include "properties/cases/case.h"
@@ -9,25 +7,10 @@
 namespace kvcontract {
 namespace {
 
-// Whether `text` has the template's literal parts, in order, and something for each of the others.
-bool could_be_rendered_from(const Template& message, const std::string& text) {
-  std::size_t at = 0;
-  for (const Expression& part : message) {
-    if (part.kind != Expression::Kind::literal) {
-      ++at;
-    } else if ((at = text.find(part.value.plain(), at)) == std::string::npos) {
-      return false;
-    } else {
-      at += part.value.plain().size();
-    }
-  }
-  return at <= text.size();
-}
-
 TEST(Rules, EachHasAMeaningAnExampleAndAFix) {
   Library library;
   for (const RuleEntry& entry : rule_entries(library)) {
-    SCOPED_TRACE(entry.id + " needs `about` in its contract, and a table in contracts/rules/");
+    SCOPED_TRACE(entry.id + " needs `about`, `help` and examples, or a table in contracts/rules/");
     EXPECT_NE(entry.meanings[0].text, unstated_meaning);
     EXPECT_TRUE(!entry.example.empty() && entry.example.find('{') == std::string::npos);
     EXPECT_TRUE(entry.fix.ends_with('.'));
@@ -37,28 +20,6 @@ TEST(Rules, EachHasAMeaningAnExampleAndAFix) {
 TEST(Rules, IncludeEveryPropertyOfKernels) {
   for (const std::string_view name : property_names)
     EXPECT_EQ(Workplace().run({"rules", std::string(name)}).exit, 0) << name;
-}
-
-TEST(Rules, ExamplesAreWhatTheRuntimesContractsSay) {
-  Library library;
-  std::multimap<std::string, const Template*> messages;
-  for (const std::string& name : library.runtime_names()) {
-    const Runtime& runtime = *library.runtime(name);
-    for (const Rule& rule : runtime.contract(runtime.newest_release()).rules) {
-      if (!rule.advice.message.empty()) messages.emplace(rule.id, &rule.advice.message);
-    }
-  }
-  ASSERT_GT(messages.size(), 100U);
-  for (const RuleEntry& entry : rule_entries(library)) {
-    const auto [first, end] = messages.equal_range(entry.id);
-    const auto is_not_a_runtimes = [](const RuleEntry::Meaning& meaning) {
-      return meaning.contracts.empty() || meaning.contracts[0].ends_with(" families");
-    };
-    if (first == end || std::ranges::any_of(entry.meanings, is_not_a_runtimes)) continue;
-    EXPECT_TRUE(std::any_of(first, end, [&](const auto& message) {
-      return could_be_rendered_from(*message.second, entry.example);
-    })) << entry.id;
-  }
 }
 
 TEST(Rules, AreListedInTheDocs) {

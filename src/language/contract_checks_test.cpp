@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "language/names.h"
 #include "language/rule_examples.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {
@@ -157,12 +158,35 @@ TEST(BuiltInContracts, HaveNoSlipsAndTheirExamplesHold) {
   library.check_built_in();
   int tested = 0;
   for (const WrittenRule& rule : written_rules(library, library.files())) {
+    EXPECT_FALSE(lacks_examples(library, rule))
+        << rule.table.origin_or().place() << ": " << rule.id << " needs `fails` and `passes`";
     if (!has_examples(rule)) continue;
     ++tested;
     for (const ExampleFailure& failure : run_examples(library, rule).failures)
       ADD_FAILURE() << failure.origin.place() << ": " << failure.cause;
   }
-  EXPECT_GT(tested, 100);
+  EXPECT_GT(tested, 250);
+}
+
+// Families spell a key in different ways, so a rule that read one would pass some of them
+// unchecked.
+TEST(BuiltInContracts, RuntimesReadNoRawKeysOfAModel) {
+  const Library library;
+  for (const std::string& name : library.runtime_names()) {
+    const Runtime& runtime = *library.runtime(name);
+    // What is exported is for users' contracts, and counts as a raw read where it is used.
+    const std::vector<std::string> exported = Table(runtime.table()).texts("exports");
+    for (const std::string& release : runtime.release_names()) {
+      Contract contract = runtime.contract(release);
+      for (const std::string& definition : exported) contract.definitions[definition] = {};
+      Uses uses;
+      uses.add(contract);
+      std::vector<std::string> raw = {"model.keys", "model.file", "model.unedited_file"};
+      raw.insert(raw.end(), exported.begin(), exported.end());
+      for (const std::string& each : raw)
+        EXPECT_FALSE(uses.names.contains(each)) << name << ' ' << release << " reads " << each;
+    }
+  }
 }
 
 ExampleResult run_rule(const std::string& rule) {
