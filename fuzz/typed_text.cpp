@@ -61,7 +61,8 @@ bool accepts(const std::function<bool()>& read) {
 
 bool checks(const Library& library, const Request& request, std::vector<Document> documents) {
   const auto evidence = std::make_shared<const Evidence>(Evidence{std::move(documents)});
-  return audit(check(gather(library, request, evidence)[0]));
+  return audit(check(
+      Resolved(gather(library, request, evidence, choose_runtime(library, request.runtime))[0])));
 }
 
 bool evaluates(const Value& source) {

@@ -90,7 +90,7 @@ std::vector<Entry> entries_of(const Report& report) {
     entries.push_back(
         obstacle_entry(item.reason, {{item.origin.value_or(Origin{.rule = item.subject}), ""}}));
     if (item.is_unmodelled) {
-      entries.back().finding.fix =
+      entries.back().finding.fix.text =
           fmt::format("to accept this unchecked, give kvcontract.toml waive.{} = \"the reason\"",
                       toml_key(item.subject));
     }
@@ -121,7 +121,7 @@ std::vector<Remark> remarks_of(const Finding& finding) {
   if (finding.failing_case.is_known()) add("case", case_text(finding.failing_case));
   for (const Cause& cause : finding.causes) add("cause", cause_text(cause));
   for (const std::string& note : finding.notes) add("note", note);
-  add("help", finding.fix);
+  add("help", finding.fix.text);
   add("replay", finding.replay);
   add("waiver", finding.waiver);
   return remarks;

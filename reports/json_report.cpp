@@ -207,7 +207,7 @@ class ReportWriter : public JsonWriter {
         });
       });
       key("notes").array_of(finding.notes, [&](const std::string& note) { value(note); });
-      key("fix").value(or_null(finding.fix));
+      key("fix").value(or_null(finding.fix.text));
       text_if_any("waiver", finding.waiver);
       if (finding.failing_case.is_known()) key("case").value(finding.failing_case);
       text_if_any("replay", finding.replay);

@@ -43,7 +43,7 @@ struct Masker {
 
   void mask(Finding& finding) const {
     mask_all(finding.message, finding.expected, finding.actual, finding.labels, finding.arithmetic,
-             finding.notes, finding.fix, finding.waiver, finding.replay);
+             finding.notes, finding.fix.text, finding.waiver, finding.replay);
   }
 
   void mask(Unchecked& item) const {

@@ -33,10 +33,10 @@ class ContractLayouts {
     }
     if (const auto known = known_.find(sizes); known != known_.end()) return known->second;
     // An evaluation may do only so much work, and a run has no end of cases.
-    if (!binding_ || known_.size() == 1024) {
+    if (!resolved_ || known_.size() == 1024) {
       known_.clear();
-      binding_.emplace(deployment_);
-      cache_layers_ = binding_->runtime.get("cache_layers");
+      resolved_.emplace(deployment_);
+      cache_layers_ = resolved_->runtime().get("cache_layers");
     }
     return known_[sizes] = evaluate(test);
   }
@@ -44,46 +44,40 @@ class ContractLayouts {
  private:
   bool has_model() const { return !deployment_.models.empty(); }
 
-  void assume_sizes(const Case& test) {
-    RuntimeScope& runtime = binding_->runtime;
+  Value::Map sizes_of(const Case& test) const {
     // A latent case has the cached width for a key length, which a model's rules do not mean.
     const auto unless_latent = [&](std::int64_t size) {
       return test.latent && has_model() ? Value() : size;
     };
     const auto if_latent = [&](std::int64_t size) { return test.latent ? size : Value(); };
-    const Value::Map sizes{{"block_count", test.layer_count},
-                           {"cache_layers", has_model() ? cache_layers_ : Value()},
-                           {"attention_head_count", test.query_heads},
-                           {"attention_head_count_kv", unless_latent(test.kv_heads)},
-                           {"key_length", unless_latent(test.key_length)},
-                           {"value_length", unless_latent(test.value_length)},
-                           {"kv_lora_rank", if_latent(test.value_length)},
-                           {"rope_dimension_count", if_latent(test.key_length - test.value_length)},
-                           {"sliding_window", test.window > 0 ? test.window : Value::null()},
-                           {"tensor_parallel", test.tensor_parallel},
-                           {"pipeline_parallel", test.pipeline_parallel},
-                           {"cache_dtype", std::string(name_of(test.cache_element))},
-                           {paged_ ? "block_size" : "max_seq_len", test.block_size},
-                           {paged_ ? "num_blocks" : "batch_size", test.num_blocks}};
-    for (const auto& [name, value] : sizes) runtime.assume(name, value);
+    return {{"block_count", test.layer_count},
+            {"cache_layers", has_model() ? cache_layers_ : Value()},
+            {"attention_head_count", test.query_heads},
+            {"attention_head_count_kv", unless_latent(test.kv_heads)},
+            {"key_length", unless_latent(test.key_length)},
+            {"value_length", unless_latent(test.value_length)},
+            {"kv_lora_rank", if_latent(test.value_length)},
+            {"rope_dimension_count", if_latent(test.key_length - test.value_length)},
+            {"sliding_window", test.window > 0 ? test.window : Value::null()},
+            {"tensor_parallel", test.tensor_parallel},
+            {"pipeline_parallel", test.pipeline_parallel},
+            {"cache_dtype", std::string(name_of(test.cache_element))},
+            {paged_ ? "block_size" : "max_seq_len", test.block_size},
+            {paged_ ? "num_blocks" : "batch_size", test.num_blocks}};
   }
 
   std::string broken_rule() {
-    RuntimeScope& runtime = binding_->runtime;
-    for (const Rule& rule : runtime.contract().rules) {
-      if (rule.advice.severity != Severity::error || rule_stands(runtime, rule)) continue;
-      std::string message;
-      runtime.in_case({}, [&] { message = runtime.render(rule.advice.message); });
-      return fmt::format("{} has the rule {}{}", runtime.contract().name, rule.id,
-                         message.empty() ? "" : ": " + message);
-    }
-    return {};
+    RuntimeScope& runtime = resolved_->runtime();
+    const std::vector<const Rule*> broken = broken_rules(runtime);
+    if (broken.empty()) return {};
+    return fmt::format("{} has the rule {}: {}", runtime.contract().name, broken[0]->id,
+                       violation_of(runtime, *broken[0]).message);
   }
 
   // Rules that read seq_len must hold for each sequence.
   std::string broken_rule(const Case& test) {
-    RuntimeScope& runtime = binding_->runtime;
-    const Evaluation::Tracer trace(binding_->evaluation);
+    RuntimeScope& runtime = resolved_->runtime();
+    const Evaluation::Tracer trace(runtime.evaluation());
     if (std::string rule = broken_rule(); !rule.empty() || !trace.has_quantity("seq_len"))
       return rule;
     rules_read_seq_len_ = true;
@@ -110,19 +104,19 @@ class ContractLayouts {
   }
 
   Layouts evaluate(const Case& test) {
-    RuntimeScope& runtime = binding_->runtime;
+    RuntimeScope& runtime = resolved_->runtime();
     const std::string& name = runtime.contract().name;
-    const Evaluation::Bound layer(binding_->evaluation, "layer", test.layer);
+    const Evaluation::Bound layer(runtime.evaluation(), "layer", test.layer);
     Layouts layouts;
     try {
-      assume_sizes(test);
+      const Scope::Supposing sizes(runtime, sizes_of(test));
       if (truth_of(runtime.get("latent")) != test.latent) {
         return {.refusal = fmt::format("{} {} this layer latent", name,
                                        test.latent ? "does not keep" : "keeps")};
       }
       if (std::string rule = broken_rule(test); !rule.empty()) return {.refusal = std::move(rule)};
       for (std::int64_t rank = 0; rank < test.tensor_parallel * test.pipeline_parallel; ++rank) {
-        const Evaluation::Bound bound(binding_->evaluation, "rank", rank);
+        const Evaluation::Bound bound(runtime.evaluation(), "rank", rank);
         if (truth_of(runtime.get("holds_layer")) == false) continue;
         if (!fit(layouts.by_rank.emplace_back(cache_layout(runtime)), test)) {
           return {.refusal = name + " has no cache of these sizes"};
@@ -138,7 +132,7 @@ class ContractLayouts {
   const Deployment deployment_;
   const bool paged_;
   std::mutex mutex_;
-  std::optional<Binding> binding_;
+  std::optional<Resolved> resolved_;
   Value cache_layers_;  // a model's, kept so that no case has to go over every layer
   bool rules_read_seq_len_ = false;
   std::map<std::vector<std::int64_t>, Layouts> known_;
@@ -159,12 +153,12 @@ bool has_pages(const Deployment& deployment) {
     const Tensor* tensor = contract.find_tensor(name);
     if (tensor == nullptr) continue;
     has_cache = true;
-    Binding binding(deployment);
-    const Evaluation::Tracer trace(binding.evaluation);
-    binding.runtime.in_case({}, [&] {
+    const Resolved resolved(deployment);
+    RuntimeScope& runtime = resolved.runtime();
+    const Evaluation::Tracer trace(runtime.evaluation());
+    runtime.in_case({}, [&] {
       for (const std::vector<Form>* forms : {&tensor->forms, &tensor->orders}) {
-        for (const Form* form : possible_forms(binding.runtime, *forms))
-          shape_of(binding.runtime, *form);
+        for (const Form* form : possible_forms(runtime, *forms)) shape_of(runtime, *form);
       }
     });
     if (trace.has_quantity("num_blocks")) return true;

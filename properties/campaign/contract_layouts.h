@@ -2,7 +2,7 @@
 #pragma once
 
 #include "properties/cases/layouts.h"
-#include "resolve/deployment.h"
+#include "resolve/resolved.h"
 
 namespace kvcontract {
 

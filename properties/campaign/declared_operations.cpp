@@ -172,8 +172,8 @@ std::optional<Finding> first_failure(RuntimeScope& runtime, const CacheOperation
 
 std::int64_t run_declared_operations(const Deployment& deployment, Report& report) {
   std::int64_t case_count = 0;
-  Binding binding(deployment);
-  RuntimeScope& runtime = binding.runtime;
+  const Resolved resolved(deployment);
+  RuntimeScope& runtime = resolved.runtime();
   for (const CacheOperation& operation : deployment.runtime->operations) {
     bool ran = false;
     std::optional<Finding> finding;
@@ -181,7 +181,7 @@ std::int64_t run_declared_operations(const Deployment& deployment, Report& repor
       if (finding || runtime.holds(operation.when) != true) return;
       ran = true;
       finding = first_failure(runtime, operation, case_count);
-      if (finding) finding->fix = runtime.render(operation.advice.fix);
+      if (finding) finding->fix.text = runtime.render(operation.advice.fix);
     };
     // A tensor's axes are in one order in every layer, but a code may differ between them.
     if (operation.round_trip) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/report.h"
-#include "resolve/deployment.h"
+#include "resolve/resolved.h"
 
 namespace kvcontract {
 

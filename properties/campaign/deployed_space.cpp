@@ -25,22 +25,19 @@ bool shapes_layers(std::string_view name) {
 }
 
 // The deployment, once for each combination of the model's quantities that were given as lists.
-std::vector<Deployment> variants_of(const Deployment& deployment, const CaseSettings& settings) {
+std::vector<Resolved> variants_of(const Deployment& deployment, const CaseSettings& settings) {
   constexpr std::size_t most_variants = 256;
-  std::vector<Deployment> variants{deployment};
+  std::vector<Resolved> variants{Resolved(deployment)};
   for (const auto& [name, values] : settings.lists) {
     if (!shapes_layers(name)) continue;
     if (variants.size() * values.size() > most_variants) {
       throw InputError(*values[0].origin(),
                        fmt::format("the lists make more than {} models", most_variants));
     }
-    std::vector<Deployment> more;
-    for (const Deployment& variant : variants) {
-      for (const Value& value : values) {
-        Value::Map map = variant.settings.map();
-        map[name] = value;
-        more.emplace_back(variant).settings = Value(map).from(variant.settings);
-      }
+    std::vector<Resolved> more;
+    for (const Resolved& variant : variants) {
+      for (const Value& value : values)
+        more.push_back(variant.with({.settings = Value::Map{{name, value}}}));
     }
     variants = std::move(more);
   }
@@ -49,9 +46,9 @@ std::vector<Deployment> variants_of(const Deployment& deployment, const CaseSett
 
 class SpaceBuilder {
  public:
-  SpaceBuilder(const Deployment& deployment, Space& space, std::vector<Unchecked>& unchecked)
-      : binding_(deployment),
-        runtime_(binding_.runtime),
+  SpaceBuilder(const Resolved& resolved, Space& space, std::vector<Unchecked>& unchecked)
+      : resolved_(resolved),
+        runtime_(resolved.runtime()),
         space_(space),
         unchecked_(unchecked),
         layers_(runtime_.range_of("layer")) {}
@@ -63,7 +60,7 @@ class SpaceBuilder {
     }
     std::map<Allowed, std::vector<std::int64_t>> layers_by_kind;
     for (const Value& layer : layers_.list()) {
-      const Evaluation::Bound bound(binding_.evaluation, "layer", layer);
+      const Evaluation::Bound bound(runtime_.evaluation(), "layer", layer);
       runtime_.in_case({}, [&] { layers_by_kind[kind_of_layer()].push_back(layer.integer()); });
     }
     for (const auto& [sizes, members] : layers_by_kind) {
@@ -78,15 +75,16 @@ class SpaceBuilder {
       // Beside a runtime's own files, its defaults are as good as stated.
       for (const char* name :
            {"block_size", "cache_dtype", "tensor_parallel", "pipeline_parallel"}) {
-        if (!binding_.deployment.has_runtime_file() && runtime_.statements(name).empty()) continue;
+        if (!resolved_.deployment().has_runtime_file() && runtime_.statements(name).empty())
+          continue;
         const Value value = runtime_.get(name);
         if (value.is_known() && !value.is_nothing()) space_.fix(name, {value});
       }
       Size longest = whole_number(runtime_.get("max_seq_len"));
-      if (!longest ||
-          (!binding_.deployment.has_runtime_file() && runtime_.statements("max_seq_len").empty())) {
+      if (!longest || (!resolved_.deployment().has_runtime_file() &&
+                       runtime_.statements("max_seq_len").empty())) {
         longest = count("context_length");
-      } else if (!space_.paged && !binding_.deployment.has_runtime_file()) {
+      } else if (!space_.paged && !resolved_.deployment().has_runtime_file()) {
         space_.fix("block_size", {runtime_.get("max_seq_len")});
       }
       space_.longest_sequence =
@@ -97,7 +95,7 @@ class SpaceBuilder {
 
  private:
   Value of_model(const std::string& name) {
-    return runtime_.get(binding_.models.empty() ? name : "model." + name);
+    return runtime_.get(!resolved_.has_model_file() ? name : "model." + name);
   }
   Size count(const std::string& name) { return whole_number(of_model(name)); }
 
@@ -117,10 +115,10 @@ class SpaceBuilder {
     fix("attention_head_count_kv", latent ? 1 : count("attention_head_count_kv"));
     fix("key_length", latent ? whole_number(runtime_.get("latent_width")) : count("key_length"));
     fix("value_length", count(latent ? "kv_lora_rank" : "value_length"));
-    if (latent || !binding_.models.empty()) fix("latent", latent ? 1 : 0);
-    if (binding_.models.empty()) return kind;
+    if (latent || resolved_.has_model_file()) fix("latent", latent ? 1 : 0);
+    if (!resolved_.has_model_file()) return kind;
 
-    if (binding_.models[0].layer_kind() != LayerKind::chunked) {
+    if (resolved_.families()[0].layer_kind() != LayerKind::chunked) {
       fix("sliding_window", count("sliding_window"));
     } else if (!std::exchange(noted_chunks_, true)) {
       unchecked_.push_back({Unchecked::Kind::open, "the mask of chunked layers",
@@ -151,7 +149,7 @@ class SpaceBuilder {
     space_.fix("cache_dtype", dtypes);
   }
 
-  Binding binding_;
+  const Resolved& resolved_;
   RuntimeScope& runtime_;
   Space& space_;
   std::vector<Unchecked>& unchecked_;
@@ -164,22 +162,19 @@ class SpaceBuilder {
 CaseSettings split_settings(const std::vector<std::string>& settings) {
   CaseSettings result;
   for (const std::string& setting : settings) {
-    const std::size_t equals = setting.find('=');
-    const std::string name = setting.substr(0, equals);
-    if (equals == std::string::npos || !(is_case_setting(name) || shapes_layers(name))) {
-      if (setting.find(',') != std::string::npos && find_quantity(name) != nullptr) {
-        throw InputError({.flag = "--set " + setting}, fmt::format("`{}` takes one value", name));
-      }
+    const auto [name, words, origin] = split_setting(setting);
+    const Quantity* quantity = find_quantity(name);
+    if (!is_case_setting(name) && !shapes_layers(name)) {
+      if (words.find(',') != std::string::npos && quantity != nullptr)
+        throw InputError(origin, fmt::format("`{}` takes one value", name));
       result.plain.push_back(setting);
       continue;
     }
-    const Origin origin{.flag = "--set " + setting, .key = name};
     if (name == "operation" || name == "precision") {
       throw InputError(origin, fmt::format("use --{} for this", name == "operation" ? "op" : name));
     }
-    const Quantity* quantity = find_quantity(name);
     std::vector<Value> values;
-    for (const std::string_view word : split(std::string_view(setting).substr(equals + 1), ',')) {
+    for (const std::string_view word : split(words, ',')) {
       Value value = typed_word(word).from(origin);
       if (name == "query_dtype") value = find_quantity("cache_dtype")->accept(value);
       if (value.is(Value::Type::boolean)) value = Value(value.boolean() ? 1 : 0).from(origin);
@@ -201,14 +196,14 @@ Space deployed_space(const Deployment& deployment, const CaseSettings& settings,
                      std::vector<Unchecked>& unchecked) {
   Space space{
       .layer_kinds = {}, .layouts = contract_layouts(deployment), .paged = has_pages(deployment)};
-  for (const Deployment& variant : variants_of(deployment, settings)) {
+  for (const Resolved& variant : variants_of(deployment, settings)) {
     SpaceBuilder(variant, space, unchecked).add_layers();
   }
   if (space.layer_kinds.empty()) {
     throw InputError({.file = deployment.models.at(0).file.document->path},
                      "the model has no KV cache");
   }
-  SpaceBuilder(deployment, space, unchecked).add_deployment();
+  SpaceBuilder(Resolved(deployment), space, unchecked).add_deployment();
   for (const auto& [name, values] : settings.lists) {
     if (!shapes_layers(name)) space.fix(name, values);
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "properties/cases/space.h"
-#include "resolve/deployment.h"
+#include "resolve/resolved.h"
 
 namespace kvcontract {
 

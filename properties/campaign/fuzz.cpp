@@ -89,7 +89,7 @@ class FuzzRun {
       if (!inspect_files(deployment)) return report_;
       if (options_.kernel.empty() && options_.replay.empty()) {
         search_contract(deployment);
-        if (Binding(deployment).runtime.get("has_kernels") == false) {
+        if (Resolved(deployment).value_of("has_kernels") == false) {
           if (options_.operation.empty() && options_.with.empty()) return report_;
           throw InputError({.flag = "--runtime " + report_.runtime_name},
                            "it has no kernels, so --op and --with do not apply");
@@ -110,7 +110,7 @@ class FuzzRun {
   bool inspect_files(const Deployment& deployment) {
     if (deployment.evidence->documents.empty())
       return report_.count(Unchecked::Kind::blocking) == 0;
-    const Report checked = check(deployment);
+    const Report checked = check(Resolved(deployment));
     report_.model = checked.model;
     report_.findings = checked.findings;
     std::erase_if(report_.findings,
@@ -129,7 +129,8 @@ class FuzzRun {
   // What is wrong with the runtime itself, whatever its kernels do.
   void search_contract(const Deployment& deployment) {
     report_.fuzz->cases = run_declared_operations(deployment, report_);
-    for (Finding& fault : latent_faults(deployment)) report_.findings.push_back(std::move(fault));
+    for (Finding& fault : latent_faults(Resolved(deployment)))
+      report_.findings.push_back(std::move(fault));
     sort_by_severity(report_.findings);
   }
 
@@ -166,7 +167,7 @@ class FuzzRun {
     const auto precision =
         mistakes.empty() ? excusing_precision(kernel, space_, failure) : std::nullopt;
     if (precision) {
-      finding.fix = fmt::format(
+      finding.fix.text = fmt::format(
           "if it rounds its operands, logits or result to {0} by design, give --precision {0}",
           precision_names[static_cast<int>(*precision)]);
     }

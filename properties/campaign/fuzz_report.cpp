@@ -63,12 +63,12 @@ Finding finding_for(const Counterexample& failure, const std::vector<std::string
   }
   if (property == Property::completes &&
       failure.outcome.detail.find("raised") != std::string::npos) {
-    finding.fix =
+    finding.fix.text =
         "if it does not support such a case, raise NotImplementedError, or fix the sizes with "
         "--set";
   }
   if (property == Property::nan_poison) {
-    finding.fix =
+    finding.fix.text =
         "skip unused slots instead of weighting them by zero; or, if they never hold NaN "
         "where this kernel runs, give --without nan-poison";
   }

@@ -45,15 +45,15 @@ void block_on(FamilyScope& model, const FamilyScope::Missing& missing, Compariso
 }
 
 // Returns whether the served model is whole.
-bool compare_each_model(Binding& binding, Comparisons& out) {
+bool compare_each_model(const Resolved& resolved, const LayerSample& sample, Comparisons& out) {
   bool served_is_whole = true;
-  for (std::size_t index = 0; index < binding.models.size(); ++index) {
-    FamilyScope& model = binding.models[index];
+  for (std::size_t index = 0; index < resolved.families().size(); ++index) {
+    FamilyScope& model = resolved.families()[index];
     const std::string& path = model.file().document->path;
     if (const auto& missing = model.missing()) {
       block_on(model, *missing, out);
       served_is_whole = served_is_whole && index > 0;
-      // A broken rule may be why, but what is merely undecided has been said.
+      // A broken rule may explain what is missing. An undecided one would only repeat it.
       Comparisons rules;
       compare_rules(model, Comparison::Kind::model_rule, path, rules);
       for (const Comparison* broken : rules.mismatches()) out.all.push_back(*broken);
@@ -61,70 +61,71 @@ bool compare_each_model(Binding& binding, Comparisons& out) {
     }
     out.add(Comparison::Kind::other, {"hyperparameters", path});
     compare_rules(model, Comparison::Kind::model_rule, path, out);
-    for (const StoredWeights& weights : binding.deployment.models[index].weights) {
-      compare_weights(model, weights, false, out);
+    for (const StoredWeights& weights : resolved.deployment().models[index].weights) {
+      compare_weights(model, weights, sample, false, out);
     }
-    if (index > 0) compare_models(binding.models[0], model, out);
+    if (index > 0) compare_models(resolved.families()[0], model, out);
   }
   return served_is_whole;
 }
 
 // Empty if the runtime's contract has something to work on.
-std::string why_runtime_is_idle(Binding& binding) {
-  if (binding.runtime.get("cache_layers") == Value(Value::List()))
+std::string why_runtime_is_idle(const Resolved& resolved) {
+  if (resolved.runtime().get("cache_layers") == Value(Value::List()))
     return "the model has no KV cache";
-  if (binding.deployment.has_runtime_file() || !binding.models.empty()) return {};
+  if (resolved.deployment().has_runtime_file() || resolved.has_model_file()) return {};
   std::vector<std::string> unknown;
   for (const char* name : {"attention_head_count", "attention_head_count_kv", "key_length"}) {
-    if (!binding.runtime.get(name).is_known()) unknown.emplace_back(name);
+    if (!resolved.runtime().get(name).is_known()) unknown.emplace_back(name);
   }
   return unknown.empty() ? ""
                          : fmt::format("there is no model; give its file, or state {} with --set",
                                        listed(unknown));
 }
 
-Comparisons compare_runtime(Binding& binding) {
-  const Deployment& deployment = binding.deployment;
-  Comparisons out{.has_model = !binding.models.empty()};
-  for (const StoredWeights& weights : deployment.runtime_weights) {
-    compare_weights(binding.runtime, weights, binding.models.empty(), out);
-  }
+Comparisons compare_runtime(const Resolved& resolved, const LayerSample& sample) {
+  const Deployment& deployment = resolved.deployment();
+  RuntimeScope& runtime = resolved.runtime();
+  Comparisons out{.has_model = resolved.has_model_file()};
+  for (const StoredWeights& weights : deployment.runtime_weights)
+    compare_weights(runtime, weights, sample, !out.has_model, out);
   for (const auto& [kind, file] : deployment.runtime_files) {
-    if (file.document != nullptr && !file.document->signatures.empty()) {
-      compare_signatures(binding.runtime, *file.document, out);
-    }
+    if (file.document != nullptr && !file.document->signatures.empty())
+      compare_signatures(runtime, *file.document, out);
   }
-  for (const Observation& observation : deployment.observations) {
-    compare_observation(binding.runtime, observation, out);
-  }
-  if (out.inferred) return out;
-  compare_statements(binding.runtime, out);
-  compare_rules(binding.runtime, Comparison::Kind::runtime_rule, deployment.runtime->name, out);
-  compare_operations(binding.runtime, out);
+  for (const Observation& observation : deployment.observations)
+    compare_observation(runtime, observation, out);
+  if (!out.learnt.empty()) return out;
+  compare_statements(runtime, out);
+  compare_rules(runtime, Comparison::Kind::runtime_rule, deployment.runtime->name, out);
+  compare_operations(runtime, out);
   return out;
 }
 
 }  // namespace
 
-Comparisons compare_all(Binding& binding) {
-  Comparisons out;
-  if (!compare_each_model(binding, out) || !binding.deployment.has_runtime) return out;
+Checked compare(const Resolved& resolved, const LayerSample& sample) {
+  Checked checked{resolved.overlay(), resolved};
+  Comparisons& out = checked.comparisons;
+  const Deployment& deployment = resolved.deployment();
+  if (!compare_each_model(resolved, sample, out) || !deployment.has_runtime) return checked;
 
-  std::string obstacle = why_runtime_is_idle(binding);
+  std::string obstacle = why_runtime_is_idle(resolved);
   if (obstacle.empty()) {
-    Comparisons runtime = compare_runtime(binding);
-    // Each repeat has one unknown quantity fewer, so this ends.
-    while (runtime.inferred) runtime = compare_runtime(binding);
+    Comparisons runtime = compare_runtime(resolved, sample);
+    // Each repeat has fewer unknown quantities, so this ends.
+    while (!runtime.learnt.empty()) {
+      checked.resolved = checked.resolved.with({.assumed = runtime.learnt});
+      runtime = compare_runtime(checked.resolved, sample);
+    }
     if (runtime.all.empty())
       obstacle = "nothing that was given could be compared with this contract";
-    std::move(runtime.all.begin(), runtime.all.end(), std::back_inserter(out.all));
-    out.unchecked.insert(out.unchecked.end(), runtime.unchecked.begin(), runtime.unchecked.end());
+    std::ranges::move(runtime.all, std::back_inserter(out.all));
+    std::ranges::move(runtime.unchecked, std::back_inserter(out.unchecked));
   }
-  if (!obstacle.empty()) {
-    out.unchecked.push_back(
-        {Unchecked::Kind::blocking, binding.deployment.runtime->name, obstacle});
-  }
-  return out;
+  if (!obstacle.empty())
+    out.unchecked.push_back({Unchecked::Kind::blocking, deployment.runtime->name, obstacle});
+  return checked;
 }
 
 }  // namespace kvcontract

@@ -2,15 +2,24 @@
 #pragma once
 
 #include "check/comparison.h"
-#include "resolve/deployment.h"
+#include "resolve/resolved.h"
 
 namespace kvcontract {
 
-// Makes them all. The runtime's scope keeps the quantities that were learnt from shapes.
-Comparisons compare_all(Binding& binding);
+struct Checked {
+  Overlay overlay;    // that was compared
+  Resolved resolved;  // with the quantities that were learnt from shapes too
+  Comparisons comparisons;
+};
+
+// The layers whose weights are compared. Empty stands for all.
+using LayerSample = std::set<std::int64_t>;
+
+Checked compare(const Resolved& resolved, const LayerSample& sample = {});
 
 // Hyperparameters against stored weights. `may_infer` lets unknown ones be learnt from them.
-void compare_weights(Scope& scope, const StoredWeights& stored, bool may_infer, Comparisons& out);
+void compare_weights(Scope& scope, const StoredWeights& stored, const LayerSample& sample,
+                     bool may_infer, Comparisons& out);
 
 // The runtime's entry points against the functions of a module.
 void compare_signatures(RuntimeScope& runtime, const Document& module, Comparisons& out);
@@ -32,5 +41,9 @@ Finding advised(Scope& scope, const std::string& id, const Advice& advice,
 
 // Whether the rule holds in every case where it applies and can be told.
 bool rule_stands(Scope& scope, const Rule& rule);
+// The rules of the severity `error` that do not.
+std::vector<const Rule*> broken_rules(Scope& scope);
+// The finding of a rule that does not stand.
+Finding violation_of(Scope& scope, const Rule& rule);
 
 }  // namespace kvcontract

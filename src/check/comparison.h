@@ -26,16 +26,20 @@ struct Mismatch {
 };
 
 struct Comparison {
-  // In order of importance. The first three set keys against something that can show them wrong.
+  // In order of importance. The first three compare keys with evidence that can prove them wrong.
   enum class Kind { operand, weight, statement, observation, runtime_rule, model_rule, other };
 
   Kind kind = Kind::other;
   Compared what;
-  std::string part;  // tells apart the layers and axes of one subject
+  std::string part;  // tells apart the layers and operands of one subject
+  Size axis;         // of a shape
   Product product;   // the computed size, if it is one
   std::optional<Mismatch> mismatch;
 
-  std::string id() const { return what.rule + '\n' + what.subject + '\n' + part; }
+  std::string id() const {
+    return what.rule + '\n' + what.subject + '\n' + part +
+           (axis ? '/' + std::to_string(*axis) : "");
+  }
   bool tests_keys() const { return kind <= Kind::statement; }
 };
 
@@ -43,7 +47,7 @@ struct Comparisons {
   std::vector<Comparison> all;
   std::vector<Unchecked> unchecked;
   bool has_model = true;
-  bool inferred = false;  // a quantity was learnt on the way, so earlier comparisons were weaker
+  Value::Map learnt;  // unknown quantities that a shape implies; with them, more can be compared
 
   void add(Comparison::Kind kind, Compared what, std::optional<Mismatch> mismatch = {}) {
     all.push_back({.kind = kind, .what = std::move(what), .mismatch = std::move(mismatch)});

@@ -1,12 +1,10 @@
 #include "check/findings.h"
 
 #include <algorithm>
-#include <functional>
 
-#include "check/compare.h"
 #include "check/fit.h"
 #include "check/proposals.h"
-#include "check/repair_finding.h"
+#include "check/repair.h"
 #include "core/lists.h"
 #include "core/text.h"
 
@@ -21,25 +19,8 @@ bool is_reordering(const Fit& fit) {
   return std::is_permutation(computed.begin(), computed.end(), fit.found.begin(), fit.found.end());
 }
 
-// A fused tensor that was not split at all is off in several quantities, and so by no one mistake.
-void add_unsharded(RuntimeScope& runtime, const std::function<bool()>& fits,
-                   std::vector<KnownMistake>& mistakes) {
-  const std::string degree = "tensor_parallel";
-  const auto is_factor = [&](const KnownMistake& each) { return each.cause.factor == degree; };
-  const Value shards = runtime.get(degree);
-  if (!shards.is(Value::Type::integer) || std::any_of(mistakes.begin(), mistakes.end(), is_factor))
-    return;
-  const Scope::Supposing whole(runtime, degree, 1);
-  if (!fits()) return;
-  for (KnownMistake& other : mistakes) other.cause.confidence = Confidence::possible;
-  const Confidence confidence = mistakes.empty() ? Confidence::likely : Confidence::possible;
-  mistakes.push_back({.cause = {.confidence = confidence, .factor = degree},
-                      .story = "it was not divided among the " + shards.plain() + " shards"});
-}
-
 // No key is wrong, so whoever made the tensor worked out its shape wrongly.
-void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding) {
-  RuntimeScope& runtime = binding.runtime;
+void diagnose_shape(RuntimeScope& runtime, const Mismatch& mismatch, Finding& finding) {
   const auto refit = [&] { return fit_shape(runtime, *mismatch.tensor, mismatch.found_shape); };
   runtime.in_case(mismatch.indices, [&] {
     const auto fit = refit();
@@ -53,13 +34,7 @@ void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding
       const auto again = refit();
       return again && again->holds();
     };
-    // With as many shards as query heads to a KV head, a shard's query heads are the model's KV
-    // heads. A size that the model states as it is makes the plainer story.
-    std::vector<KnownMistake> mistakes = mistakes_that_fit(runtime, fits);
-    add_unsharded(runtime, fits, mistakes);
-    std::stable_partition(mistakes.begin(), mistakes.end(),
-                          [](const KnownMistake& each) { return !each.cause.factor.empty(); });
-    for (const KnownMistake& mistake : mistakes) {
+    for (const KnownMistake& mistake : mistakes_that_fit(runtime, fits)) {
       finding.notes.push_back((finding.causes.empty() ? "" : "or ") + mistake.story);
       finding.causes.push_back(mistake.cause);
     }
@@ -72,8 +47,8 @@ void diagnose_shape(Binding& binding, const Mismatch& mismatch, Finding& finding
   });
 }
 
-// A runtime that needs `key_length == embedding_length / attention_head_count` takes the one for
-// the other.
+// A rule such as `key_length == embedding_length / attention_head_count` means that the runtime
+// makes that known mistake.
 void name_confusion(RuntimeScope& runtime, const Mismatch& mismatch, Finding& finding) {
   std::string requirement(mismatch.rule->alternatives[0].second.text());
   std::erase(requirement, ' ');
@@ -88,27 +63,25 @@ void name_confusion(RuntimeScope& runtime, const Mismatch& mismatch, Finding& fi
 
 class Explainer {
  public:
-  Explainer(const Deployment& deployment, Comparisons comparisons)
-      : deployment_(deployment),
-        current_(std::move(comparisons)),
-        unexplained_(current_.broken_ids()) {}
+  explicit Explainer(const Checked& checked)
+      : deployment_(checked.resolved.deployment()),
+        current_(checked),
+        unexplained_(checked.comparisons.broken_ids()) {}
 
   Explanation explain() {
     for (int round = 0; round < most_repairs && repair_one_key(); ++round) {
     }
-    if (unexplained_.empty()) return explanation_;
-    Binding binding(deployment_, patches_);
-    compare_all(binding);  // for what it learns from shapes
+    RuntimeScope& runtime = current_.resolved.runtime();
     for (const Comparison* comparison : open()) {
       if (unexplained_.erase(comparison->id()) == 0) continue;
       const Mismatch& mismatch = *comparison->mismatch;
       Finding finding = mismatch.finding;
       if (finding.labels.empty() && comparison->kind == Comparison::Kind::runtime_rule)
         label_settings_file(finding);
-      if (mismatch.tensor != nullptr) diagnose_shape(binding, mismatch, finding);
+      if (mismatch.tensor != nullptr) diagnose_shape(runtime, mismatch, finding);
       if (comparison->kind == Comparison::Kind::runtime_rule) {
         if (explanation_.findings.size() < most_proposals) propose(*comparison, finding);
-        name_confusion(binding.runtime, mismatch, finding);
+        name_confusion(runtime, mismatch, finding);
       }
       add_or_join(*comparison, std::move(finding));
     }
@@ -121,24 +94,23 @@ class Explainer {
   }
 
  private:
-  std::vector<const Comparison*> open() const {
-    std::vector<const Comparison*> broken = current_.mismatches();
+  Mismatches open() const {
+    Mismatches broken = current_.comparisons.mismatches();
     std::erase_if(broken,
                   [&](const Comparison* item) { return !unexplained_.contains(item->id()); });
     return broken;
   }
 
   bool repair_one_key() {
-    const std::vector<const Comparison*> broken = open();
-    std::vector<Repair> repairs =
-        best_repairs(deployment_, patches_, current_, broken, waived_keys_);
+    const Mismatches broken = open();
+    std::vector<Repair> repairs = best_repairs(current_, broken, kept_keys_);
     if (repairs.empty()) return false;
-    explanation_.findings.push_back(finding_of(repairs, broken, deployment_, patches_));
+    explanation_.findings.push_back(finding_of(repairs, current_, broken));
     qualify_by_patches(explanation_.findings.back());
     Repair& repair = repairs[0];
+    kept_keys_.push_back(repair.patch.key);
     if (is_waived(explanation_.findings.back())) {
       // The key stays as it is, and so do the rules that it breaks.
-      waived_keys_.push_back(repair.patch.key);
       for (const Comparison* comparison : broken) {
         if (comparison->tests_keys() && repair.mended.contains(comparison->id()))
           unexplained_.erase(comparison->id());
@@ -146,11 +118,10 @@ class Explainer {
       return true;
     }
     for (const std::string& id : repair.mended) unexplained_.erase(id);
-    patches_.push_back(repair.patch);
-    if (repair.authority == 0) explanation_.runtime_repairs.push_back(repair.patch);
+    if (repair.is_of_runtime()) explanation_.runtime_repairs.patches.push_back(repair.patch);
     // What the wrong key was hiding is a finding of its own.
-    const std::set<std::string> broken_before = current_.broken_ids();
-    for (const Comparison* comparison : repair.after.mismatches()) {
+    const std::set<std::string> broken_before = current_.comparisons.broken_ids();
+    for (const Comparison* comparison : repair.after.comparisons.mismatches()) {
       const Rule* rule = comparison->mismatch->rule;
       if (rule != nullptr && !rule->derived && !broken_before.contains(comparison->id()))
         unexplained_.insert(comparison->id());
@@ -159,12 +130,11 @@ class Explainer {
     return true;
   }
 
-  // It speaks of the files as earlier findings would mend them, and not as they are.
+  // A later finding describes the files as the earlier ones would mend them, and must say so.
   void qualify_by_patches(Finding& finding) const {
-    for (const Patch& patch : patches_) {
+    for (const Patch& patch : current_.overlay.patches) {
       const Origin key = patch.key.origin();
-      const auto is_key = [&](const Label& label) { return label.origin.place() == key.place(); };
-      if (std::ranges::any_of(finding.labels, is_key))
+      if (finding.points_at(key))
         finding.message = "once " + key.key + " is " + patch.value.plain() + ", " + finding.message;
     }
   }
@@ -178,16 +148,16 @@ class Explainer {
   }
 
   bool is_waived(const Finding& finding) const {
-    const std::vector<std::string>& waived = deployment_.waived_rules;
-    return contains(waived, finding.rule);
+    return contains(deployment_.waived_rules, finding.rule);
   }
 
   // One setting that breaks several rules is one mistake.
   void propose(const Comparison& broken, Finding& finding) {
     if (broken.mismatch->rule->derived || finding.severity == Severity::note) return;
-    const Proposal proposal = propose_settings(deployment_, patches_, current_, broken);
-    if (proposal.text.empty()) return;
-    finding.fix = finding.fix.empty() ? proposal.text : proposal.text + "; or " + finding.fix;
+    Proposal proposal = propose_settings(current_, *broken.mismatch);
+    if (proposal.fix.choices.empty()) return;
+    if (!finding.fix.text.empty()) proposal.fix.text += "; or " + finding.fix.text;
+    finding.fix = proposal.fix;
     for (const Comparison* other : open()) {
       const Finding& follower = other->mismatch->finding;
       if (other->kind != broken.kind || follower.severity < finding.severity ||
@@ -198,15 +168,13 @@ class Explainer {
     }
   }
 
-  // So is one fault in many layers or entry points.
+  // One fault in many layers or entry points is one finding.
   void add_or_join(const Comparison& comparison, Finding finding) {
     const bool may_join = comparison.mismatch->rule == nullptr &&
                           comparison.kind != Comparison::Kind::statement &&
                           (comparison.kind != Comparison::Kind::other || comparison.part.empty());
-    const std::string subject = comparison.kind == Comparison::Kind::weight &&
-                                        comparison.part.find('/') != std::string::npos
-                                    ? comparison.part.substr(0, comparison.part.rfind('/'))
-                                    : comparison.what.subject;
+    const bool is_weight = comparison.kind == Comparison::Kind::weight && comparison.axis;
+    const std::string& subject = is_weight ? comparison.part : comparison.what.subject;
     for (auto& [position, subjects] : joined_) {
       const Finding& earlier = explanation_.findings[position];
       const bool is_same_function = comparison.kind == Comparison::Kind::operand;
@@ -221,9 +189,9 @@ class Explainer {
   }
 
   const Deployment& deployment_;
-  Comparisons current_;
-  std::vector<Patch> patches_;
-  std::vector<Key> waived_keys_;  // blamed again, one would take a second fault under its waiver
+  Checked current_;
+  std::vector<Key>
+      kept_keys_;  // each is blamed once, or a second fault could hide under its waiver
   std::set<std::string> unexplained_;
   std::map<std::size_t, std::vector<std::string>> joined_;  // subjects, by the finding's position
   Explanation explanation_;
@@ -231,9 +199,8 @@ class Explainer {
 
 }  // namespace
 
-Explanation explain_mismatches(const Deployment& deployment, const Comparisons& comparisons) {
-  if (comparisons.mismatches().empty()) return {};
-  return Explainer(deployment, comparisons).explain();
+Explanation explain_mismatches(const Checked& checked) {
+  return checked.comparisons.mismatches().empty() ? Explanation() : Explainer(checked).explain();
 }
 
 }  // namespace kvcontract

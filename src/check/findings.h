@@ -2,17 +2,16 @@
 
 #include <vector>
 
-#include "check/comparison.h"
-#include "resolve/deployment.h"
+#include "check/compare.h"
 
 namespace kvcontract {
 
 struct Explanation {
   std::vector<Finding> findings;
-  std::vector<Patch> runtime_repairs;  // to the runtime's own files and flags
+  Overlay runtime_repairs;  // to the runtime's own files and flags
 };
 
 // Turns mismatches into findings, one for each mistake.
-Explanation explain_mismatches(const Deployment& deployment, const Comparisons& comparisons);
+Explanation explain_mismatches(const Checked& checked);
 
 }  // namespace kvcontract

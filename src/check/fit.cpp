@@ -47,7 +47,7 @@ Fit fit_form(Scope& scope, const Form& form, const Shape& found, Grouping groupi
   return fit;
 }
 
-// Where one side leaves an axis open, it echoes the other.
+// For `expected` and `actual`: an axis that `shape` leaves open takes its size from `other`.
 Value shape_or(const Shape& shape, const Shape& other) {
   Value::List sizes;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -72,8 +72,7 @@ std::optional<Fit> fit_shape(Scope& scope, const Tensor& tensor, const Shape& fo
   return best;
 }
 
-bool infer_from(Scope& scope, const Fit& fit, const Origin& origin) {
-  bool learnt = false;
+void infer_from(Scope& scope, const Fit& fit, const Origin& origin, Comparisons& out) {
   for (std::size_t axis = 0; fit.ranks_agree() && axis < fit.found.size(); ++axis) {
     const std::vector<Factor>& factors = fit.computed[axis].factors;
     const auto is_unknown = [](const Factor& factor) { return !factor.size; };
@@ -90,10 +89,8 @@ bool infer_from(Scope& scope, const Fit& fit, const Origin& origin) {
     const std::int64_t value = *fit.found[axis] / *part;
     const Quantity* shared = find_quantity(name);
     if (shared != nullptr && (value < shared->least || value > shared->most)) continue;
-    scope.assume(name, Value(value).from(origin));
-    learnt = true;
+    out.learnt.emplace(name, Value(value).from(origin));
   }
-  return learnt;
 }
 
 std::vector<std::string> wrong_quantities(Scope& scope, const Fit& fit) {
@@ -134,7 +131,7 @@ void record_fit(Scope& scope, const Fit& fit, const Origin& origin, const Compar
   }
   for (std::size_t axis = 0; axis < fit.found.size(); ++axis) {
     Comparison& comparison = comparisons.all.emplace_back(pattern);
-    comparison.part += '/' + std::to_string(axis);
+    comparison.axis = axis;
     comparison.product = fit.computed[axis];
     if (!contains(fit.wrong_axes, axis)) continue;
     Mismatch& wrong = comparison.mismatch.emplace(mismatch());

@@ -33,9 +33,9 @@ enum class Grouping {
 std::optional<Fit> fit_shape(Scope& scope, const Tensor& tensor, const Shape& found,
                              Grouping grouping = Grouping::as_written);
 
-// Where an axis has one unknown factor and that is a quantity, has the scope assume the value that
-// `fit.found` implies. Returns whether it learnt any.
-bool infer_from(Scope& scope, const Fit& fit, const Origin& origin);
+// Where an axis has one unknown factor and that is a quantity, learns the value that `fit.found`
+// implies.
+void infer_from(Scope& scope, const Fit& fit, const Origin& origin, Comparisons& out);
 
 // The quantities that the wrong axes are made of.
 std::vector<std::string> wrong_quantities(Scope& scope, const Fit& fit);

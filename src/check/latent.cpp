@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "check/compare.h"
+#include "check/search.h"
 #include "core/quantity.h"
 #include "core/text.h"
 
@@ -15,16 +15,14 @@ namespace {
 constexpr std::int64_t largest_searched = 1 << 18;
 
 // Every small number, and then ever coarser multiples, as limits in kernels are tiles and powers.
-Value::List ladder(std::int64_t steps_per_doubling, std::int64_t most) {
+Value::List ladder(std::int64_t steps_per_doubling) {
   Value::List values;
-  for (std::int64_t value = 1, step = 1; value <= most; value += step) {
+  for (std::int64_t value = 1, step = 1; value <= largest_searched; value += step) {
     values.emplace_back(value);
     if (value == 2 * steps_per_doubling * step) step *= 2;
   }
   return values;
 }
-
-Value searched(const Value& value) { return value.from(Origin{.rule = "found by search"}); }
 
 bool is_asserted(const Rule& rule) { return !rule.advice.asserted.empty(); }
 
@@ -36,31 +34,34 @@ bool is_needed(const Rule& rule) {
 
 class LatentSearch {
  public:
-  LatentSearch(const Deployment& deployment, const Rule& rule)
-      : binding_(deployment), runtime_(binding_.runtime), rule_(rule) {}
+  LatentSearch(RuntimeScope& runtime, const Rule& rule) : runtime_(runtime), rule_(rule) {}
 
   std::optional<Finding> search() {
     const std::vector<std::string> free = free_quantities();
+    // Each unknown one starts at the least value that the runtime admits.
+    Value::Map start;
     for (const std::string& name : free) {
-      if (!runtime_.get(name).is_known()) start_admitted(name);
+      const Scope::Supposing so_far(runtime_, start);
+      const Value::List values =
+          runtime_.get(name).is_known() ? Value::List() : values_of(name, 32);
+      const auto admitted = values_that_work(
+          runtime_, name, values, [&](const Value&) { return is_admitted(); }, 1);
+      if (!values.empty()) start[name] = admitted.empty() ? values.back() : admitted[0];
     }
-    if (auto finding = try_setting()) return finding;
-    for (const std::string& name : free) {
-      if (auto finding = vary({name}, 32)) return finding;
-    }
+    const Scope::Supposing started(runtime_, start);
+    vary({}, 0);
+    for (const std::string& name : free) vary({name}, 32);
     for (std::size_t second = 1; second < free.size(); ++second) {
-      for (std::size_t first = 0; first < second; ++first) {
-        if (auto finding = vary({free[first], free[second]}, 2)) return finding;
-      }
+      for (std::size_t first = 0; first < second; ++first) vary({free[first], free[second]}, 2);
     }
-    return std::nullopt;
+    return found_;
   }
 
  private:
   std::vector<std::string> free_quantities() {
     std::vector<std::string> names;
     runtime_.in_case({}, [&] {
-      const Evaluation::Tracer trace(binding_.evaluation);
+      const Evaluation::Tracer trace(runtime_.evaluation());
       add_names(rule_.when ? &*rule_.when : nullptr);
       for (const auto& [name, requirement] : rule_.alternatives) add_names(&requirement);
       for (const auto& [name, value] : trace.quantities) {
@@ -91,90 +92,67 @@ class LatentSearch {
   }
 
   Value::List values_of(const std::string& name, std::int64_t steps_per_doubling) const {
-    const Value::List& declared = runtime_.contract().declared_values(name);
-    if (!declared.empty()) return declared;
+    Value::List values = runtime_.contract().declared_values(name);
     const Quantity* shared = find_quantity(name);
     // An added quantity with no default may be a name, and no number.
     const bool is_count =
         shared != nullptr ? shared->type == Quantity::Type::count
                           : runtime_.contract().definitions.contains(name) || sizes_an_axis(name);
-    if (!is_count) return {};
-    return ladder(steps_per_doubling,
-                  shared != nullptr ? std::min(shared->most, largest_searched) : largest_searched);
+    if (values.empty() && is_count) values = ladder(steps_per_doubling);
+    for (Value& value : values) value = value.from(Origin{.rule = "found by search"});
+    return values;
   }
 
-  // Throws InputError where a value makes no sense to the contract.
   bool is_admitted() {
-    const std::vector<Rule>& rules = runtime_.contract().rules;
-    return std::all_of(rules.begin(), rules.end(), [&](const Rule& rule) {
+    return std::ranges::all_of(runtime_.contract().rules, [&](const Rule& rule) {
       return !is_asserted(rule) || rule.advice.severity != Severity::error ||
              rule_stands(runtime_, rule);
     });
   }
 
-  void start_admitted(const std::string& name) {
-    for (const Value& value : values_of(name, 32)) {
-      runtime_.assume(name, searched(value));
-      chosen_[name] = value;
-      try {
-        if (is_admitted()) return;
-      } catch (const InputError&) {
-        continue;
-      }
-    }
-  }
-
-  std::optional<Finding> vary(std::vector<std::string> names, std::int64_t steps_per_doubling) {
+  // Tries each combination of values for `names`, until one breaks the rule.
+  bool vary(std::vector<std::string> names, std::int64_t steps_per_doubling) {
+    if (found_) return true;
     if (names.empty()) return try_setting();
     const std::string name = names.back();
     names.pop_back();
-    const Value::Map before = chosen_;
-    for (const Value& value : values_of(name, steps_per_doubling)) {
-      const Scope::Supposing supposing(runtime_, name, searched(value));
-      chosen_[name] = value;
-      if (auto finding = vary(names, steps_per_doubling)) return finding;
-    }
-    chosen_ = before;
-    return std::nullopt;
+    const auto vary_others = [&](const Value&) { return vary(names, steps_per_doubling); };
+    return !values_that_work(runtime_, name, values_of(name, steps_per_doubling), vary_others, 1)
+                .empty();
   }
 
-  std::optional<Finding> try_setting() {
-    Comparisons comparisons;
+  bool try_setting() {
     try {
-      if (rule_stands(runtime_, rule_) || !is_admitted()) return std::nullopt;
-      compare_rules(runtime_, Comparison::Kind::runtime_rule, "", comparisons);
+      if (rule_stands(runtime_, rule_) || !is_admitted()) return false;
+      found_ = violation_of(runtime_, rule_);
     } catch (const InputError&) {
-      return std::nullopt;
+      return false;
     }
-    const auto broken = comparisons.mismatches();
-    Finding finding = (*std::find_if(broken.begin(), broken.end(), [&](const Comparison* item) {
-                        return item->mismatch->rule == &rule_;
-                      }))->mismatch->finding;
     std::vector<std::string> settings;
-    for (const auto& [name, value] : chosen_)
+    for (const auto& [name, value] : runtime_.assumed())
       settings.push_back(fmt::format("{}={}", name, value.plain()));
-    finding.severity = Severity::warning;
-    finding.message = fmt::format("latent fault: with {}, which passes the checks of {}, {}",
+    found_->severity = Severity::warning;
+    found_->message = fmt::format("latent fault: with {}, which passes the checks of {}, {}",
                                   settings.empty() ? "this deployment" : join(settings, " "),
-                                  runtime_.contract().name, finding.message);
-    finding.failing_case = chosen_;
-    return finding;
+                                  runtime_.contract().name, found_->message);
+    found_->failing_case = runtime_.assumed();
+    return true;
   }
 
-  Binding binding_;
   RuntimeScope& runtime_;
   const Rule& rule_;
   std::set<std::string> seen_;
-  Value::Map chosen_;
+  std::optional<Finding> found_;
 };
 
 }  // namespace
 
-std::vector<Finding> latent_faults(const Deployment& deployment) {
+std::vector<Finding> latent_faults(const Resolved& resolved) {
   std::vector<Finding> findings;
-  for (const Rule& rule : deployment.runtime->rules) {
+  for (const Rule& rule : resolved.deployment().runtime->rules) {
     if (!is_needed(rule)) continue;
-    if (auto finding = LatentSearch(deployment, rule).search())
+    // An evaluation may do only so much work, so each rule gets its own.
+    if (auto finding = LatentSearch(resolved.with({}).runtime(), rule).search())
       findings.push_back(std::move(*finding));
   }
   return findings;

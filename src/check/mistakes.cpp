@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/search.h"
 #include "core/quantity.h"
 #include "language/built_in.h"
 
@@ -51,15 +52,24 @@ std::vector<KnownMistake> possible_mistakes(Scope& scope, bool with_rare) {
 }
 
 std::vector<KnownMistake> mistakes_that_fit(Scope& scope, const std::function<bool()>& fits) {
-  std::vector<KnownMistake> fitting;
-  for (const KnownMistake& mistake : possible_mistakes(scope)) {
-    const Scope::Supposing supposing(scope, mistake.quantity, mistake.wrong_value);
-    const bool is_new =
-        std::none_of(fitting.begin(), fitting.end(),
-                     [&](const KnownMistake& other) { return other.cause == mistake.cause; });
-    if (is_new && fits()) fitting.push_back(mistake);
+  std::vector<KnownMistake> known = possible_mistakes(scope);
+  // A fused tensor that was not split at all is wrong in several quantities at once.
+  if (const Value shards = scope.get("tensor_parallel"); shards.is(Value::Type::integer)) {
+    known.push_back({"tensor_parallel",
+                     1,
+                     {.factor = "tensor_parallel"},
+                     "it was not divided among the " + shards.plain() + " shards"});
   }
-  if (fitting.size() == 1) fitting[0].cause.confidence = Confidence::likely;
+  std::vector<KnownMistake> fitting;
+  for (KnownMistake& mistake : known) {
+    if (std::ranges::count(fitting, mistake.cause, &KnownMistake::cause) > 0) continue;
+    const auto works = [&](const Value&) { return fits(); };
+    if (values_that_work(scope, mistake.quantity, {mistake.wrong_value}, works).empty()) continue;
+    mistake.objections.is_not_of_shards = mistake.cause.factor.empty();
+    fitting.push_back(mistake);
+  }
+  rank(fitting);
+  if (!fitting.empty()) fitting[0].cause.confidence = confidence_in_first(fitting);
   return fitting;
 }
 

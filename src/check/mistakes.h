@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/finding.h"
+#include "check/ranking.h"
 #include "language/scope.h"
 
 namespace kvcontract {
@@ -31,13 +31,13 @@ struct KnownMistake {
   Cause cause;
   std::string story;
   bool is_rare = false;  // too rare to suspect, unless a tensor's name points to it
+  Objections objections;
 };
 
 // The mistakes that would change a quantity in this scope, the most frequent first.
 std::vector<KnownMistake> possible_mistakes(Scope& scope, bool with_rare = false);
 
-// Those under which `fits` holds; it is called with each one assumed in the scope. A lone one is
-// likely, and several are all merely possible.
+// Those under which `fits` holds, ranked. It is called with each one supposed in the scope.
 std::vector<KnownMistake> mistakes_that_fit(Scope& scope, const std::function<bool()>& fits);
 
 // 0 for the commonest size of a head, and greater for rarer ones. Empty if it is not common at all.

@@ -20,8 +20,7 @@ void compare_observed_dtype(RuntimeScope& runtime, const Observation& observatio
   if (dtype.empty()) {
     const std::string& name = tensor.dtype->name;
     if (!runtime.contract().is_quantity(name) || runtime.get(name).is_known()) return;
-    runtime.assume(name, Value(observation.dtype).from(observation.origin));
-    out.inferred = true;
+    out.learnt.emplace(name, Value(observation.dtype).from(observation.origin));
     return;
   }
   out.add(Comparison::Kind::observation, {"tensor-dtype", tensor.name});
@@ -38,7 +37,7 @@ void compare_observed_dtype(RuntimeScope& runtime, const Observation& observatio
     finding.notes = {
         fmt::format("cache_dtype is {} ({})", stated.plain(), stated.origin()->place())};
     if (runtime.statements("cache_dtype").empty() && stated.origin()->flag.empty()) {
-      finding.fix = "if you chose it, say so with --set cache_dtype=" + observation.dtype;
+      finding.fix.text = "if you chose it, say so with --set cache_dtype=" + observation.dtype;
     }
   }
   out.all.back().mismatch = {.finding = finding, .trace = trace};
@@ -69,7 +68,7 @@ void compare_observation(RuntimeScope& runtime, const Observation& observation, 
   }
   runtime.in_case(best_case, [&] {
     for (const auto& [index, value] : best_case) runtime.get(index);
-    if (infer_from(runtime, *best, observation.origin)) out.inferred = true;
+    infer_from(runtime, *best, observation.origin, out);
     const auto message = [&] {
       return fmt::format("`{}` is {}, but {} needs {}", tensor.name, to_string(observation.shape),
                          runtime_name, to_string(sizes_of(best->computed)));

@@ -1,6 +1,6 @@
 #include "check/proposals.h"
 
-#include "check/compare.h"
+#include "check/search.h"
 #include "core/checked.h"
 #include "core/lists.h"
 #include "core/quantity.h"
@@ -45,118 +45,78 @@ std::set<std::int64_t> turning_points(std::int64_t value, const Mismatch& mismat
 
 // The flag or key that holds the value as it is, or else the quantity. A default may be the value
 // of another quantity's flag.
-std::string users_name_for(RuntimeScope& runtime, const std::string& quantity, const Value& value) {
-  bool is_stated = false;
-  runtime.in_case({}, [&] { is_stated = !runtime.statements(quantity).empty(); });
-  if (!is_stated) return quantity;
+std::string users_name_for(const Resolved& resolved, const std::string& name, const Value& value) {
   const Origin origin = value.origin_or();
   const bool is_switch = value.is(Value::Type::boolean) && !origin.flag.empty();
-  return origin.rule.empty() && !origin.key.empty() && !is_switch ? origin.key : quantity;
+  const bool is_key = origin.rule.empty() && !origin.key.empty() && !is_switch;
+  return is_key && !resolved.statements(name).empty() ? origin.key : name;
 }
 
-class Proposer {
- public:
-  Proposer(const Deployment& deployment, const std::vector<Patch>& patches,
-           const Comparisons& current, const Comparison& broken)
-      : deployment_(deployment),
-        patches_(patches),
-        current_(current),
-        mismatch_(*broken.mismatch),
-        quick_(deployment, patches) {
-    compare_all(quick_);  // for what it learns from shapes
+// The ids of the comparisons that the value mends. Empty if it breaks anything as grave as
+// `broken`, or leaves an error that has to do with this quantity.
+std::set<std::string> mended_by(const Checked& current, const Mismatch& broken,
+                                const std::string& name, const Value& value) {
+  const std::optional<Checked> after = try_change(current, {.assumed = {{name, value}}});
+  if (!after) return {};
+  std::set<std::string> mended = current.comparisons.broken_ids();
+  for (const Comparison* comparison : after->comparisons.mismatches()) {
+    const bool is_old = mended.erase(comparison->id()) > 0;
+    const Mismatch& left = *comparison->mismatch;
+    const Severity severity = left.finding.severity;
+    if (!is_old ? severity <= std::max(broken.finding.severity, Severity::unchecked)
+                : severity == Severity::error && left.trace.has_quantity(name))
+      return {};
   }
+  return mended;
+}
 
-  Proposal propose() {
-    std::vector<std::string> options;
-    const std::vector<Cause>& causes = mismatch_.finding.causes;
-    for (const auto& [name, value] : mismatch_.trace.quantities) {
-      const bool is_blamed = !causes.empty() && contains(causes[0].constraint, name);
-      if (!is_blamed || is_model_quantity(name) || !value.is_known()) continue;
-      const std::vector<std::string> values = working_values(name, value);
-      if (!values.empty())
-        options.push_back(users_name_for(quick_.runtime, name, value) + ' ' + listed(values, "or"));
-    }
-    if (!options.empty()) proposal_.text = "use " + join(options, "; or ");
-    return proposal_;
-  }
-
- private:
-  std::vector<std::string> working_values(const std::string& name, const Value& value) {
-    std::vector<std::string> working;
-    const Value::List& declared = deployment_.runtime->declared_values(name);
-    const Quantity* shared = find_quantity(name);
-    if (!declared.empty()) {
-      for (const Value& other : declared) {
-        if (working.size() < most_named_values && passes_rule(name, other) &&
-            passes_all(name, other))
-          working.push_back(other.plain());
-      }
-    } else if (value.is(Value::Type::integer) && value.integer() >= 0 &&
-               value.integer() < INT64_MAX / 2) {
-      std::set<std::int64_t> points = turning_points(value.integer(), mismatch_);
-      std::erase_if(points, [&](std::int64_t point) {
-        return point < 1 || (shared != nullptr && point > shared->most);
-      });
-      const auto add_nearest = [&](auto point, const auto& end) {
-        for (int trials = 0; point != end && trials < most_full_trials; ++point) {
-          if (!passes_rule(name, *point)) continue;
-          ++trials;
-          if (!passes_all(name, *point)) continue;
-          working.push_back(std::to_string(*point));
-          return;
-        }
-      };
-      add_nearest(std::make_reverse_iterator(points.lower_bound(value.integer())), points.rend());
-      add_nearest(points.upper_bound(value.integer()), points.end());
-    }
-    return working;
-  }
-
-  bool passes_rule(const std::string& name, const Value& value) {
-    try {
-      const Scope::Supposing supposing(quick_.runtime, name, value);
-      return rule_stands(quick_.runtime, *mismatch_.rule);
-    } catch (const InputError&) {
-      return false;
-    }
-  }
-
-  // It may break nothing as grave, and leave no error that has to do with this quantity.
-  bool passes_all(const std::string& name, const Value& value) {
-    std::set<std::string> mended = current_.broken_ids();
-    try {
-      Binding binding(deployment_, patches_);
-      binding.runtime.assume(name, value);
-      const Comparisons after = compare_all(binding);
-      if (after.unchecked.size() > current_.unchecked.size()) return false;
-      for (const Comparison* comparison : after.mismatches()) {
-        const bool is_old = mended.erase(comparison->id()) > 0;
-        const Mismatch& left = *comparison->mismatch;
-        const Severity severity = left.finding.severity;
-        if (!is_old ? severity <= std::max(mismatch_.finding.severity, Severity::unchecked)
-                    : severity == Severity::error && left.trace.has_quantity(name))
-          return false;
-      }
-    } catch (const InputError&) {
-      return false;
-    }
-    if (proposal_.mended.empty()) proposal_.mended = mended;
-    return true;
-  }
-
-  const Deployment& deployment_;
-  const std::vector<Patch>& patches_;
-  const Comparisons& current_;
-  const Mismatch& mismatch_;
-  Binding quick_;
-  Proposal proposal_;
-};
+// Some of the values that the contract lists, or the nearest count on each side.
+Value::List working_values(const Checked& current, const Mismatch& broken, const std::string& name,
+                           const Value& value, Proposal& proposal) {
+  RuntimeScope& runtime = current.resolved.runtime();
+  const auto search = [&](const Value::List& candidates, std::size_t most) {
+    int trials = 0;
+    const auto works = [&](const Value& candidate) {
+      if (trials == most_full_trials || !rule_stands(runtime, *broken.rule)) return false;
+      ++trials;
+      const std::set<std::string> mended = mended_by(current, broken, name, candidate);
+      if (proposal.mended.empty()) proposal.mended = mended;
+      return !mended.empty();
+    };
+    return values_that_work(runtime, name, candidates, works, most);
+  };
+  const Value::List& declared = runtime.contract().declared_values(name);
+  if (!declared.empty()) return search(declared, most_named_values);
+  if (!value.is(Value::Type::integer) || value.integer() < 0 || value.integer() >= INT64_MAX / 2)
+    return {};
+  std::set<std::int64_t> points = turning_points(value.integer(), broken);
+  points.erase(points.begin(), points.lower_bound(1));
+  Value::List nearest =
+      search({std::make_reverse_iterator(points.lower_bound(value.integer())), points.rend()}, 1);
+  for (const Value& above : search({points.upper_bound(value.integer()), points.end()}, 1))
+    nearest.push_back(above);
+  return nearest;
+}
 
 }  // namespace
 
-Proposal propose_settings(const Deployment& deployment, const std::vector<Patch>& patches,
-                          const Comparisons& current, const Comparison& broken) {
-  return Proposer(deployment, patches, current, broken).propose();
+Proposal propose_settings(const Checked& current, const Mismatch& broken) {
+  Proposal proposal;
+  std::vector<std::string> options;
+  const std::vector<Cause>& causes = broken.finding.causes;
+  for (const auto& [name, value] : broken.trace.quantities) {
+    const bool is_blamed = !causes.empty() && contains(causes[0].constraint, name);
+    if (!is_blamed || is_model_quantity(name) || !value.is_known()) continue;
+    std::vector<std::string> words;
+    for (const Value& working : working_values(current, broken, name, value, proposal)) {
+      proposal.fix.choices.push_back({.assumed = {{name, working}}});
+      words.push_back(working.plain());
+    }
+    if (!words.empty())
+      options.push_back(users_name_for(current.resolved, name, value) + ' ' + listed(words, "or"));
+  }
+  proposal.fix.text = "use " + join(options, "; or ");
+  return proposal;
 }
 
 }  // namespace kvcontract

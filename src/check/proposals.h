@@ -3,20 +3,17 @@
 
 #include <set>
 #include <string>
-#include <vector>
 
-#include "check/comparison.h"
-#include "resolve/deployment.h"
+#include "check/compare.h"
 
 namespace kvcontract {
 
 struct Proposal {
-  std::string text;              // "use tensor_parallel 2 or 4"; empty if nothing near works
-  std::set<std::string> mended;  // ids of the comparisons that its first value mends
+  Fix fix;  // "use tensor_parallel 2 or 4"; it has no choices if nothing near works
+  std::set<std::string> mended;  // ids of the comparisons that its first choice mends
 };
 
 // Each value that is proposed has been checked against every other rule.
-Proposal propose_settings(const Deployment& deployment, const std::vector<Patch>& patches,
-                          const Comparisons& current, const Comparison& broken);
+Proposal propose_settings(const Checked& current, const Mismatch& broken);
 
 }  // namespace kvcontract

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "check/compare.h"
-#include "check/trials.h"
+#include "check/search.h"
 #include "core/lists.h"
 
 namespace kvcontract {
@@ -12,8 +11,8 @@ namespace {
 
 constexpr std::size_t most_clues = 6;
 
-std::vector<const Comparison*> distinct_clues(const std::vector<const Comparison*>& open) {
-  std::vector<const Comparison*> clues;
+Mismatches distinct_clues(const Mismatches& open) {
+  Mismatches clues;
   for (const Comparison* comparison : open) {
     const Mismatch& mismatch = *comparison->mismatch;
     const auto same = [&](const Comparison* clue) {
@@ -31,89 +30,59 @@ std::vector<const Comparison*> distinct_clues(const std::vector<const Comparison
 
 // Most trials fail at once, so each is first made on the weights of the clues' layers alone.
 // Empty if there are no weights.
-std::optional<Deployment> sample_of(Deployment deployment,
-                                    const std::vector<const Comparison*>& clues) {
-  std::set<std::int64_t> layers = {0};
+LayerSample sample_of(const Deployment& deployment, const Mismatches& clues) {
+  const auto has_weights = [](const DeployedModel& model) { return !model.weights.empty(); };
+  if (deployment.runtime_weights.empty() && std::ranges::none_of(deployment.models, has_weights))
+    return {};
+  LayerSample layers = {0};
   for (const Comparison* clue : clues) {
-    const auto layer = clue->mismatch->indices.find("layer");
-    if (layer != clue->mismatch->indices.end() && layer->second.is_number())
-      layers.insert(layer->second.integer());
+    if (const Size layer = whole_number(Value(clue->mismatch->indices)["layer"]))
+      layers.insert(*layer);
   }
-  bool has_weights = false;
-  const auto sample = [&](std::vector<StoredWeights>& files) {
-    for (StoredWeights& weights : files) weights.sampled_layers = layers;
-    has_weights = has_weights || !files.empty();
-  };
-  sample(deployment.runtime_weights);
-  for (DeployedModel& model : deployment.models) sample(model.weights);
-  return has_weights ? std::optional(std::move(deployment)) : std::nullopt;
-}
-
-// A key that its file lacks, and that is not the quantity's own, is the last thing to suspect.
-// After that the file with the least authority is, and then the key that leaves least to mend.
-auto doubt_of(const Repair& repair) {
-  const bool is_written = repair.patch.key.is_written();
-  const auto errors_left =
-      std::ranges::count(repair.after.mismatches(), Severity::error,
-                         [](const Comparison* left) { return left->mismatch->finding.severity; });
-  return std::tuple(!is_written && !repair.is_own_key, repair.authority, errors_left,
-                    !repair.head_size_rarity, !repair.mistake, repair.head_size_rarity,
-                    !is_written);
+  return layers;
 }
 
 class Repairer {
  public:
-  Repairer(const Deployment& deployment, const std::vector<Patch>& applied,
-           const Comparisons& current, const std::vector<const Comparison*>& open)
-      : deployment_(deployment),
-        applied_(applied),
-        current_(current),
+  Repairer(const Checked& current, const Mismatches& open)
+      : current_(current),
+        deployment_(current.resolved.deployment()),
         open_(open),
         clues_(distinct_clues(open)),
-        sample_(sample_of(deployment, clues_)),
-        broken_(current.broken_ids()) {}
+        sample_(sample_of(deployment_, clues_)),
+        broken_(current.comparisons.broken_ids()) {}
 
   std::vector<Repair> search(const std::vector<Key>& kept) {
-    for (const TrialKind kind : {TrialKind::solved, TrialKind::guessed}) {
+    for (const bool guessed : {false, true}) {
       const bool is_settled = !best_.empty() && best_[0].mended.size() == open_.size();
-      for (const Patch& patch : trial_patches(kind, clues_, applied_, *deployment_.runtime)) {
+      for (const Patch& patch : trial_patches(clues_, *deployment_.runtime, guessed)) {
         if (contains(kept, patch.key)) continue;
         // Once a key is found, all that is left to learn is whether other values of it would do.
         if (!is_settled || find_best(patch.key) != nullptr) attempt(patch);
       }
     }
-    std::stable_sort(best_.begin(), best_.end(),
-                     [](const Repair& a, const Repair& b) { return doubt_of(a) < doubt_of(b); });
+    rank(best_);
     drop_far_fetched();
     return std::move(best_);
   }
 
  private:
-  bool mends_shapes(const Repair& repair) const {
-    return std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
-      return item->kind < Comparison::Kind::statement && repair.mended.contains(item->id());
+  bool mends(const Repair& repair, Comparison::Kind kind) const {
+    return std::ranges::any_of(open_, [&](const Comparison* item) {
+      return item->kind == kind && repair.mended.contains(item->id());
     });
   }
 
-  bool mends_weights(const Repair& repair) const {
-    return std::ranges::any_of(open_, [&](const Comparison* item) {
-      return item->kind == Comparison::Kind::weight && repair.mended.contains(item->id());
-    });
+  bool mends_shapes(const Repair& repair) const {
+    return mends(repair, Comparison::Kind::operand) || mends(repair, Comparison::Kind::weight);
   }
 
   // Whether it gives a key of the runtime's the value that another file states.
   bool takes_stated_value(const Repair& repair) const {
-    const std::string file = repair.patch.key.origin().file;
-    const auto is_its_file = [&](const DeployedModel& model) {
-      return model.file.document->path == file;
-    };
-    return std::none_of(deployment_.models.begin(), deployment_.models.end(), is_its_file) &&
-           std::any_of(open_.begin(), open_.end(), [&](const Comparison* item) {
-             return item->kind == Comparison::Kind::statement && repair.mended.contains(item->id());
-           });
+    return repair.is_of_runtime() && mends(repair, Comparison::Kind::statement);
   }
 
-  // Two witnesses that agree, the model and a shape, outweigh any number of layers.
+  // If the model and a shape agree on a value, that outweighs any number of layers.
   std::pair<bool, std::size_t> support_of(const Repair& repair) const {
     return {takes_stated_value(repair) && mends_shapes(repair), repair.mended.size()};
   }
@@ -121,7 +90,7 @@ class Repairer {
   void drop_far_fetched() {
     if (best_.empty()) return;
     // Where files merely disagree on a quantity, that quantity is the finding.
-    const bool has_arbiter = mends_shapes(best_[0]);
+    const bool has_shapes = mends_shapes(best_[0]);
     const std::string first_quantity = best_[0].quantity;
     const std::set<std::string> first_mended = best_[0].mended;
     std::set<std::pair<std::string, std::string>> seen;
@@ -130,7 +99,7 @@ class Repairer {
       // Adding a key that outranks a wrong one is no other explanation.
       const bool is_first = seen.emplace(repair.patch.key.origin().file, repair.quantity).second;
       return (!is_first && !repair.patch.key.is_written()) ||
-             (!has_arbiter && repair.quantity != first_quantity);
+             (!has_shapes && repair.quantity != first_quantity);
     });
   }
 
@@ -141,44 +110,39 @@ class Repairer {
   }
 
   void attempt(const Patch& patch) {
-    std::vector<Patch> patches = applied_;
-    patches.push_back(patch);
-    try {
-      if (sample_) {
-        Binding quick(*sample_, patches);
-        Repair trial{.patch = patch, .after = compare_all(quick)};
-        if (tally(trial, clues_) == nullptr) return;
-      }
-      Binding binding(deployment_, patches);
-      Repair repair{.patch = patch, .after = compare_all(binding)};
-      const Comparison* lead = tally(repair, open_);
-      if (lead == nullptr || (!best_.empty() && support_of(repair) < support_of(best_[0]))) return;
-      if (!best_.empty() && support_of(repair) > support_of(best_[0])) best_.clear();
-      if (find_best(patch.key) == nullptr) {
-        describe(binding, *lead->mismatch, repair);
-        best_.push_back(std::move(repair));
-      }
-      if (patch.value.is(Value::Type::integer))
-        find_best(patch.key)->working_values.insert(patch.value.integer());
-    } catch (const InputError&) {
-      return;  // the key cannot have that value
+    const Comparison* lead = nullptr;
+    if (!sample_.empty() && !tried(patch, clues_, sample_, lead)) return;
+    std::optional<Repair> repair = tried(patch, open_, {}, lead);
+    if (!repair || (!best_.empty() && support_of(*repair) < support_of(best_[0]))) return;
+    if (!best_.empty() && support_of(*repair) > support_of(best_[0])) best_.clear();
+    if (find_best(patch.key) == nullptr) {
+      describe(*lead->mismatch, *repair);
+      best_.push_back(std::move(*repair));
     }
+    if (patch.value.is(Value::Type::integer))
+      find_best(patch.key)->working_values.insert(patch.value.integer());
   }
 
-  // Notes which of `targets` the repair mends, and returns the first that tests keys. Null if it
-  // does harm.
-  const Comparison* tally(Repair& repair, const std::vector<const Comparison*>& targets) const {
-    if (repair.after.unchecked.size() > current_.unchecked.size()) return nullptr;
-    const std::vector<const Comparison*> left = repair.after.mismatches();
-    const std::set<std::string> still_broken = repair.after.broken_ids();
-    const Comparison* lead = nullptr;
+  // Empty if the patch does harm, or mends none of the `targets` that test keys. `lead` becomes the
+  // first of those that it mends.
+  std::optional<Repair> tried(const Patch& patch, const Mismatches& targets,
+                              const LayerSample& sample, const Comparison*& lead) const {
+    std::optional<Checked> checked = try_change(current_, {.patches = {patch}}, sample);
+    if (!checked) return std::nullopt;
+    Repair repair{patch, std::move(*checked)};
+    for (std::size_t index = 0; index < deployment_.models.size(); ++index) {
+      if (deployment_.models[index].file.document->path == patch.key.origin().file)
+        repair.objections.authority = static_cast<int>(index) + 1;
+    }
+    const Comparisons& after = repair.after.comparisons;
+    const Mismatches left = after.mismatches();
+    const std::set<std::string> still_broken = after.broken_ids();
+    lead = nullptr;
     for (const Comparison* comparison : targets) {
       if (still_broken.contains(comparison->id())) continue;
       // A file that no longer states the quantity does not agree on it.
-      const auto is_same = [&](const Comparison& other) { return other.what == comparison->what; };
-      const std::vector<Comparison>& after = repair.after.all;
       if (comparison->kind == Comparison::Kind::statement &&
-          std::none_of(after.begin(), after.end(), is_same))
+          std::ranges::count(after.all, comparison->what, &Comparison::what) == 0)
         continue;
       repair.mended.insert(comparison->id());
       if (lead == nullptr && comparison->tests_keys()) lead = comparison;
@@ -193,9 +157,9 @@ class Repairer {
     for (const Comparison* comparison : left) {
       if (!broken_.contains(comparison->id()) &&
           !may_break(*comparison, repair, other_fault_remains))
-        return nullptr;
+        return std::nullopt;
     }
-    return lead;
+    return lead != nullptr ? std::optional(std::move(repair)) : std::nullopt;
   }
 
   bool may_break(const Comparison& comparison, const Repair& repair,
@@ -205,69 +169,70 @@ class Repairer {
       // limits.
       return rule->derived || rule->advice.severity != Severity::error ||
              (comparison.kind == Comparison::Kind::runtime_rule &&
-              (takes_stated_value(repair) || mends_weights(repair)));
+              (takes_stated_value(repair) || mends(repair, Comparison::Kind::weight)));
     }
     // Two wrong factors may have cancelled in a product. The other is then still to be mended.
     return comparison.product.factors.size() > 1 && other_fault_remains;
   }
 
-  void describe(Binding& after, const Mismatch& lead, Repair& repair) const {
-    Binding before(deployment_, applied_);
-    Scope* old_scope = &before.runtime;
-    Scope* new_scope = &after.runtime;
-    for (std::size_t index = 0; index < after.models.size(); ++index) {
-      if (after.models[index].file().document->path != repair.patch.key.origin().file) continue;
-      old_scope = &before.models[index];
-      new_scope = &after.models[index];
-      repair.authority = static_cast<int>(index) + 1;
-    }
-    new_scope->in_case(lead.indices, [&] {
-      old_scope->in_case(lead.indices, [&] { find_quantity_of(*old_scope, *new_scope, repair); });
-      for (const KnownMistake& mistake : possible_mistakes(*new_scope)) {
+  void describe(const Mismatch& lead, Repair& repair) const {
+    const auto scope_in = [&](const Checked& checked) -> Scope& {
+      if (repair.is_of_runtime()) return checked.resolved.runtime();
+      return checked.resolved.families()[repair.objections.authority - 1];
+    };
+    Scope& before = scope_in(current_);
+    Scope& after = scope_in(repair.after);
+    Objections& against = repair.objections;
+    against.adds_key = !repair.patch.key.is_written();
+    after.in_case(lead.indices, [&] {
+      before.in_case(lead.indices, [&] {
+        against.adds_remote_key = !find_quantity_of(before, after, repair) && against.adds_key;
+      });
+      for (const KnownMistake& mistake : possible_mistakes(after)) {
         if (!repair.mistake && mistake.quantity == repair.quantity &&
             mistake.wrong_value == repair.was)
           repair.mistake = mistake;
       }
-      repair.head_size_rarity = head_size_rarity(new_scope->get("key_length"));
+      const auto rarity = head_size_rarity(after.get("key_length"));
+      against.is_odd_head_size = !rarity;
+      against.head_size_rarity = rarity.value_or(0);
     });
-    if (repair.quantity.empty() && lead.trace.quantities.size() == 1) {
+    against.is_unknown_mistake = !repair.mistake;
+    for (const Comparison* left : repair.after.comparisons.mismatches())
+      against.errors_left += left->mismatch->finding.severity == Severity::error ? 1 : 0;
+    if (repair.quantity.empty() && lead.trace.quantities.size() == 1)
       std::tie(repair.quantity, repair.was) = lead.trace.quantities[0];
-      repair.becomes = repair.patch.value;
-    }
   }
 
-  // The quantity that is the key's own value, or else the first that changes with it.
-  static void find_quantity_of(Scope& before, Scope& after, Repair& repair) {
+  // Names the quantity that is the key's own value, and returns true. Failing that, names the first
+  // that changes with it.
+  static bool find_quantity_of(Scope& before, Scope& after, Repair& repair) {
     for (const std::string& name : after.contract().quantity_names()) {
       const Value was = before.get(name);
       const Value becomes = after.get(name);
-      if (was == becomes || !was.is_known()) continue;
-      const bool is_own =
-          becomes.origin() != nullptr && becomes.origin()->key == repair.patch.key.origin().key;
+      if (was == becomes || !was.is_known() || before.assumed().contains(name)) continue;
+      const bool is_own = becomes.origin_or().key == repair.patch.key.origin().key;
       if (is_own || repair.quantity.empty())
-        std::tie(repair.quantity, repair.was, repair.becomes) = std::tie(name, was, becomes);
-      repair.is_own_key = is_own;
-      if (is_own) return;
+        std::tie(repair.quantity, repair.was) = std::tie(name, was);
+      if (is_own) return true;
     }
+    return false;
   }
 
+  const Checked& current_;
   const Deployment& deployment_;
-  const std::vector<Patch>& applied_;
-  const Comparisons& current_;
-  const std::vector<const Comparison*>& open_;
-  std::vector<const Comparison*> clues_;
-  std::optional<Deployment> sample_;
+  const Mismatches& open_;
+  Mismatches clues_;
+  LayerSample sample_;
   std::set<std::string> broken_;
   std::vector<Repair> best_;
 };
 
 }  // namespace
 
-std::vector<Repair> best_repairs(const Deployment& deployment, const std::vector<Patch>& applied,
-                                 const Comparisons& current,
-                                 const std::vector<const Comparison*>& open,
+std::vector<Repair> best_repairs(const Checked& current, const Mismatches& open,
                                  const std::vector<Key>& kept) {
-  return Repairer(deployment, applied, current, open).search(kept);
+  return Repairer(current, open).search(kept);
 }
 
 }  // namespace kvcontract

@@ -1,9 +1,9 @@
-#include "check/repair_finding.h"
-
+// The wording of a repair.
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "check/repair.h"
 #include "check/wording.h"
 #include "core/lists.h"
 #include "core/text.h"
@@ -15,12 +15,10 @@ namespace {
 std::string instruction(const Repair& repair, bool name_file) {
   const Origin origin = repair.patch.key.origin();
   const Value& value = repair.patch.value;
-  if (origin.flag.starts_with("--set"))
-    return fmt::format("use --set {}={}", origin.key, value.plain());
+  if (origin.is_setting) return fmt::format("use --set {}={}", origin.key, value.plain());
   const std::string where = name_file && !origin.file.empty() ? " in " + origin.file : "";
   if (repair.working_values.size() > 1) {
     std::vector<std::string> values;
-    values.reserve(repair.working_values.size());
     for (const std::int64_t each : repair.working_values) values.push_back(std::to_string(each));
     return fmt::format("set {}{} to the model's own value; the shapes allow {}", origin.key, where,
                        listed(values, "and", 10));
@@ -29,33 +27,23 @@ std::string instruction(const Repair& repair, bool name_file) {
                      origin.file.empty() ? value.plain() : value.literal(), where);
 }
 
-Cause cause_of(const Repair& repair, Confidence confidence) {
-  Cause cause = repair.mistake
-                    ? repair.mistake->cause
-                    : Cause{.constraint = {repair.quantity.empty() ? repair.patch.key.origin().key
-                                                                   : repair.quantity}};
-  cause.confidence = confidence;
-  return cause;
-}
-
 // Repairs of one quantity in different files are one cause: the files disagree on it.
 std::vector<Cause> causes_of(const std::vector<Repair>& repairs) {
-  const Repair& first = repairs[0];
-  std::vector<Cause> causes = {cause_of(first, Confidence::certain)};
-  std::vector<std::string> quantities = {first.quantity};
-  for (const Repair& other : repairs) {
-    if (contains(quantities, other.quantity)) continue;
-    quantities.push_back(other.quantity);
-    causes.push_back(cause_of(other, Confidence::possible));
-    const bool stands_out =
-        first.mistake && !other.mistake && causes[0].confidence != Confidence::possible;
-    causes[0].confidence = stands_out ? Confidence::likely : Confidence::possible;
+  std::vector<Repair> distinct;
+  std::vector<Cause> causes;
+  for (const Repair& repair : repairs) {
+    if (std::ranges::count(distinct, repair.quantity, &Repair::quantity) > 0) continue;
+    distinct.push_back(repair);
+    const std::string name =
+        repair.quantity.empty() ? repair.patch.key.origin().key : repair.quantity;
+    causes.push_back(repair.mistake ? repair.mistake->cause : Cause{.constraint = {name}});
   }
+  causes[0].confidence = causes.size() == 1 ? Confidence::certain : confidence_in_first(distinct);
   return causes;
 }
 
 // The mismatch that shows the most: a whole page before one of its factors.
-const Comparison& lead_of(const std::vector<const Comparison*>& mended) {
+const Comparison& lead_of(const Mismatches& mended) {
   return **std::min_element(mended.begin(), mended.end(),
                             [](const Comparison* a, const Comparison* b) {
                               return std::pair(a->kind, b->product.factors.size()) <
@@ -63,25 +51,23 @@ const Comparison& lead_of(const std::vector<const Comparison*>& mended) {
                             });
 }
 
-std::optional<FactoredShape> first_tensor_shape(const Deployment& deployment,
-                                                const std::vector<Patch>& patches,
-                                                const Value::Map& indices) {
+std::optional<FactoredShape> first_tensor_shape(const Checked& checked, const Value::Map& indices) {
+  RuntimeScope& runtime = checked.resolved.runtime();
   std::optional<FactoredShape> shape;
-  if (!deployment.has_runtime || deployment.runtime->tensors.empty()) return shape;
-  Binding binding(deployment, patches);
-  binding.runtime.in_case(indices, [&] {
-    const auto forms = possible_forms(binding.runtime, deployment.runtime->tensors[0].forms);
-    if (!forms.empty()) shape = shape_of(binding.runtime, *forms.back());
+  if (!checked.resolved.deployment().has_runtime || runtime.contract().tensors.empty())
+    return shape;
+  runtime.in_case(indices, [&] {
+    const auto forms = possible_forms(runtime, runtime.contract().tensors[0].forms);
+    if (!forms.empty()) shape = shape_of(runtime, *forms.back());
   });
   return shape;
 }
 
 // With no module to fail against, shows what the key does to the cache.
-void show_effect(const Repair& repair, const Mismatch& lead, const Deployment& deployment,
-                 std::vector<Patch> patches, Finding& finding) {
-  const auto before = first_tensor_shape(deployment, patches, lead.indices);
-  patches.push_back(repair.patch);
-  const auto after = first_tensor_shape(deployment, patches, lead.indices);
+void show_effect(const Repair& repair, const Checked& current, const Mismatch& lead,
+                 Finding& finding) {
+  const auto before = first_tensor_shape(current, lead.indices);
+  const auto after = first_tensor_shape(repair.after, lead.indices);
   if (!before || !after || before->size() != after->size()) return;
   for (std::size_t axis = 0; axis < before->size(); ++axis) {
     if ((*before)[axis].factors.size() > 1 && (*before)[axis].size() != (*after)[axis].size()) {
@@ -99,11 +85,11 @@ Label key_label(const Repair& repair) {
   }
   if (taken.empty()) return {key.origin(), ""};
   return {key.origin(),
-          (repair.authority == 0 ? "the runtime takes this as " : "this gives ") + taken};
+          (repair.is_of_runtime() ? "the runtime takes this as " : "this gives ") + taken};
 }
 
-void note_consequences(const Repair& repair, const Comparison& lead,
-                       const std::vector<const Comparison*>& mended, Finding& finding) {
+void note_consequences(const Repair& repair, const Comparison& lead, const Mismatches& mended,
+                       Finding& finding) {
   std::vector<std::string> subjects;
   for (const Comparison* comparison : mended) {
     const std::string& subject =
@@ -114,20 +100,19 @@ void note_consequences(const Repair& repair, const Comparison& lead,
     }
   }
   if (!subjects.empty()) finding.notes.push_back("it also breaks " + listed(subjects, "and", 3));
-  for (const Comparison* comparison : repair.after.mismatches()) {
+  for (const Comparison* comparison : repair.after.comparisons.mismatches()) {
     const Mismatch& follower = *comparison->mismatch;
-    if (follower.rule != nullptr && follower.rule->derived && !follower.finding.fix.empty()) {
-      finding.fix += ", and " + follower.finding.fix;
+    if (follower.rule != nullptr && follower.rule->derived && !follower.finding.fix.text.empty()) {
+      finding.fix.text += ", and " + follower.finding.fix.text;
     }
   }
 }
 
 }  // namespace
 
-Finding finding_of(const std::vector<Repair>& repairs, const std::vector<const Comparison*>& open,
-                   const Deployment& deployment, const std::vector<Patch>& applied) {
+Finding finding_of(const std::vector<Repair>& repairs, const Checked& current, Mismatches open) {
   const Repair& repair = repairs[0];
-  std::vector<const Comparison*> mended = open;
+  Mismatches mended = std::move(open);
   std::erase_if(mended,
                 [&](const Comparison* item) { return !repair.mended.contains(item->id()); });
   const Comparison& lead = lead_of(mended);
@@ -136,33 +121,25 @@ Finding finding_of(const std::vector<Repair>& repairs, const std::vector<const C
   finding.rule = rule_of_quantity(repair.quantity);
   finding.blames_expected = lead.kind == Comparison::Kind::weight;
   finding.causes = causes_of(repairs);
-  finding.fix = instruction(repair, false);
+  finding.fix = {instruction(repair, false), {Overlay{.patches = {repair.patch}}}};
   if (repair.mistake) finding.notes.push_back(repair.mistake->story);
 
-  std::vector<Label> labels = {key_label(repair)};
-  const auto add_labels = [&](const Comparison& comparison) {
-    for (const Label& label : comparison.mismatch->finding.labels) {
-      const auto same = [&](const Label& other) {
-        return other.origin.place() == label.origin.place();
-      };
-      if (std::none_of(labels.begin(), labels.end(), same)) labels.push_back(label);
-    }
-  };
-  add_labels(lead);
+  finding.labels = {key_label(repair)};
+  for (const Label& label : lead.mismatch->finding.labels) finding.add_label(label);
   for (const Comparison* comparison : mended) {
-    if (comparison->kind == Comparison::Kind::statement && !repair.mistake) add_labels(*comparison);
+    if (comparison->kind != Comparison::Kind::statement || repair.mistake) continue;
+    for (const Label& label : comparison->mismatch->finding.labels) finding.add_label(label);
   }
-  finding.labels = labels;
 
   // What was found is a bare number until the repair names its factors.
-  const auto after = std::find_if(repair.after.all.begin(), repair.after.all.end(),
-                                  [&](const Comparison& item) { return item.id() == lead.id(); });
-  if (!finding.arithmetic.empty() && after != repair.after.all.end() &&
+  const std::vector<Comparison>& all = repair.after.comparisons.all;
+  const auto after = std::ranges::find(all, lead.id(), &Comparison::id);
+  if (!finding.arithmetic.empty() && after != all.end() &&
       after->product.size() == finding.arithmetic[0].product.size()) {
     finding.arithmetic[0].product = after->product;
   }
-  if (lead.kind == Comparison::Kind::statement && repair.authority == 0) {
-    show_effect(repair, *lead.mismatch, deployment, applied, finding);
+  if (lead.kind == Comparison::Kind::statement && repair.is_of_runtime()) {
+    show_effect(repair, current, *lead.mismatch, finding);
   }
   note_consequences(repair, lead, mended, finding);
   for (std::size_t other = 1; other < std::min<std::size_t>(repairs.size(), 4); ++other) {

@@ -43,12 +43,8 @@ Judgement judge(Scope& scope, const Rule& rule) {
 }
 
 void add_label(const Value& value, std::string text, Finding& finding) {
-  const Origin* origin = value.origin();
-  if (origin == nullptr || !origin->rule.empty()) return;
-  const bool is_new =
-      std::none_of(finding.labels.begin(), finding.labels.end(),
-                   [&](const Label& label) { return label.origin.place() == origin->place(); });
-  if (is_new && finding.labels.size() < 6) finding.labels.push_back({*origin, std::move(text)});
+  if (value.is_users() && finding.labels.size() < 6)
+    finding.add_label({*value.origin(), std::move(text)});
 }
 
 // Points at the values that the message shows, which may lie within lists.
@@ -79,7 +75,7 @@ Mismatch violation(Scope& scope, const Rule& rule, const Trace& trace) {
     if (rule.blames.empty()) cause.constraint.push_back(name);
     if (!contains(cause.constraint, name)) continue;
     const std::string stated = fmt::format("{} is {}", name, value.plain());
-    if (value.origin()->rule.empty()) {
+    if (value.is_users()) {
       if (!rule.derived) add_label(value, stated, finding);
     } else {
       values.push_back(fmt::format("{} ({})", stated, value.origin()->rule));
@@ -141,7 +137,7 @@ Finding advised(Scope& scope, const std::string& id, const Advice& advice,
   Finding finding{.rule = id,
                   .severity = advice.severity,
                   .message = advice.message.empty() ? fallback : scope.render(advice.message),
-                  .fix = scope.render(advice.fix)};
+                  .fix = {scope.render(advice.fix)}};
   const std::string& runtime = scope.contract().name;
   if (!advice.asserted.empty()) {
     finding.notes.push_back(fmt::format("{} says: {}", runtime, scope.render(advice.asserted)));
@@ -156,6 +152,21 @@ bool rule_stands(Scope& scope, const Rule& rule) {
   scope.for_each_case(
       [&] { stands = stands && judge(scope, rule).result != Judgement::Result::broken; });
   return stands;
+}
+
+std::vector<const Rule*> broken_rules(Scope& scope) {
+  std::vector<const Rule*> broken;
+  for (const Rule& rule : scope.contract().rules) {
+    if (rule.advice.severity == Severity::error && !rule_stands(scope, rule))
+      broken.push_back(&rule);
+  }
+  return broken;
+}
+
+Finding violation_of(Scope& scope, const Rule& rule) {
+  Comparisons out;
+  compare_rule(scope, rule, {}, out);
+  return out.all.at(0).mismatch->finding;
 }
 
 void compare_rules(Scope& scope, Comparison::Kind kind, const std::string& subject,

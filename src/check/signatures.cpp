@@ -143,7 +143,8 @@ class SignatureComparer {
     if (operand.view) compare_view(tensor, operand);
     const auto fit = fit_shape(runtime_, tensor, *operand.shape);
     if (!fit) return;
-    if (out_.inferred || (out_.inferred = infer_from(runtime_, *fit, operand.origin))) return;
+    if (out_.learnt.empty()) infer_from(runtime_, *fit, operand.origin, out_);
+    if (!out_.learnt.empty()) return;  // all is compared again with what was learnt
     record_fit(runtime_, *fit, operand.origin, pattern(""),
                {are_results_ ? "expects" : "allocates", are_results_ ? "returns" : "accepts", true,
                 [&] { return shape_message(tensor, operand, *fit); }},
@@ -168,7 +169,7 @@ class SignatureComparer {
   void compare_view(const Tensor& tensor, const Operand& operand) {
     const auto fit = fit_shape(runtime_, tensor, *operand.view, Grouping::each_term);
     if (!fit || !fit->ranks_agree()) return;  // a function may group the factors as it likes
-    if (infer_from(runtime_, *fit, operand.view_origin)) out_.inferred = true;
+    infer_from(runtime_, *fit, operand.view_origin, out_);
     const auto message = [&] {
       return fmt::format("`{}` views `{}` as {}, but the runtime sizes it for {}", signature_.name,
                          tensor.name, to_string(fit->found), to_string(sizes_of(fit->computed)));
@@ -216,10 +217,10 @@ Mismatch missing_entry_point(const EntryPoint& entry, const Value& wanted, const
       .message =
           fmt::format("{} has no function `{}{}`", module.path, entry.prefix, wanted.plain()),
       .causes = {{.confidence = Confidence::certain, .constraint = {entry.quantity}}},
-      .fix = fmt::format("export the module with {} {}", entry.quantity, wanted.plain())};
+      .fix = {fmt::format("export the module with {} {}", entry.quantity, wanted.plain())}};
   if (wanted.origin() != nullptr)
     finding.labels = {{*wanted.origin(), "the runtime looks one up for this"}};
-  if (!exported.empty()) finding.fix += ", or list only " + listed(exported, "and", 12);
+  if (!exported.empty()) finding.fix.text += ", or list only " + listed(exported, "and", 12);
   return {.finding = finding};
 }
 

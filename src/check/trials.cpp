@@ -1,7 +1,7 @@
-#include "check/trials.h"
-
+// The values that are worth trying for a key.
 #include <algorithm>
 
+#include "check/repair.h"
 #include "core/checked.h"
 #include "core/dtype.h"
 
@@ -37,8 +37,7 @@ class Trials {
 // Tries the runtime's own spellings of a dtype first.
 void add_spellings(const Key& key, const Value& dtype, const Contract& runtime, Trials& trials) {
   for (const Value& spelling : runtime.declared_values("cache_dtype")) {
-    if (key.origin().flag.starts_with("--set") || canonical_dtype(spelling.plain()) != dtype.text())
-      continue;
+    if (key.origin().is_setting || canonical_dtype(spelling.plain()) != dtype.text()) continue;
     trials.add(key, spelling);
     return;
   }
@@ -74,16 +73,12 @@ void add_guessed(const Key& key, const Mismatch& clue, Trials& trials) {
 
 }  // namespace
 
-std::vector<Patch> trial_patches(TrialKind kind, const std::vector<const Comparison*>& clues,
-                                 const std::vector<Patch>& applied, const Contract& runtime) {
+std::vector<Patch> trial_patches(const Mismatches& clues, const Contract& runtime, bool guessed) {
   Trials trials;
   for (const Comparison* clue : clues) {
     for (const Key& key : clue->mismatch->trace.keys) {
-      if (std::any_of(applied.begin(), applied.end(),
-                      [&](const Patch& patch) { return patch.key == key; }))
-        continue;
-      if (kind == TrialKind::solved) add_solved(key, *clue->mismatch, runtime, trials);
-      if (kind == TrialKind::guessed) add_guessed(key, *clue->mismatch, trials);
+      if (guessed) add_guessed(key, *clue->mismatch, trials);
+      if (!guessed) add_solved(key, *clue->mismatch, runtime, trials);
     }
   }
   return trials.all;

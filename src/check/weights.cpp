@@ -55,9 +55,11 @@ Value stored_value(const Shape& shape, const Weight& weight) {
 
 class WeightComparer {
  public:
-  WeightComparer(Scope& scope, const StoredWeights& stored, bool may_infer, Comparisons& out)
+  WeightComparer(Scope& scope, const StoredWeights& stored, const LayerSample& sample,
+                 bool may_infer, Comparisons& out)
       : scope_(scope),
         stored_(stored),
+        sample_(sample),
         may_infer_(may_infer),
         out_(out),
         path_(stored.document->path) {}
@@ -70,7 +72,7 @@ class WeightComparer {
     if (layer_count && is_whole()) compare_layer_count();
     for (const auto& [layer, first_weight] : stored_.layers) {
       if (layer_count && layer >= *layer_count) break;
-      if (!stored_.sampled_layers.empty() && !stored_.sampled_layers.contains(layer)) continue;
+      if (!sample_.empty() && !sample_.contains(layer)) continue;
       scope_.in_case({}, [&, index = layer] { compare_layer(index); });
     }
     if (is_whole()) compare_presence();
@@ -190,6 +192,7 @@ class WeightComparer {
           fmt::format("`{}` is packed in a way that we do not know, so it was not compared",
                       any_part->name),
           any_part->origin));
+      out_.unchecked.back().within = path_;
     }
     return true;
   }
@@ -216,7 +219,7 @@ class WeightComparer {
                      [](const Fit& a, const Fit& b) { return a.misfits() < b.misfits(); });
     const Fit& fit = fits[0];
     const bool is_clear = fits.size() == 1 || fits[1].misfits() > fit.misfits();
-    if (may_infer_ && is_clear && infer_from(scope_, fit, weight.origin)) out_.inferred = true;
+    if (may_infer_ && is_clear) infer_from(scope_, fit, weight.origin, out_);
 
     const auto message = [&] {
       const bool is_repacked = fit.found != weight.shape && !pieces.sharded;
@@ -234,6 +237,7 @@ class WeightComparer {
 
   Scope& scope_;
   const StoredWeights& stored_;
+  const LayerSample& sample_;
   bool may_infer_;
   Comparisons& out_;
   const std::string& path_;
@@ -245,13 +249,15 @@ class WeightComparer {
 
 }  // namespace
 
-void compare_weights(Scope& scope, const StoredWeights& stored, bool may_infer, Comparisons& out) {
+void compare_weights(Scope& scope, const StoredWeights& stored, const LayerSample& sample,
+                     bool may_infer, Comparisons& out) {
   if (may_infer && !scope.get("block_count").is_known() &&
       std::ssize(stored.layers) <= find_quantity("block_count")->most) {
-    scope.assume("block_count", Value(std::int64_t{std::ssize(stored.layers)})
-                                    .from(stored.layers.rbegin()->second->origin));
+    out.learnt.emplace("block_count", Value(std::int64_t{std::ssize(stored.layers)})
+                                          .from(stored.layers.rbegin()->second->origin));
+    return;
   }
-  WeightComparer(scope, stored, may_infer, out).compare();
+  WeightComparer(scope, stored, sample, may_infer, out).compare();
 }
 
 }  // namespace kvcontract

@@ -128,7 +128,7 @@ TEST(Folders, DoNotPassWithAnAdapterThatWasNotCompared) {
   EXPECT_EQ(here.run({"check", "a"}).exit, 1);
 }
 
-TEST(Folders, LeaveNoRivalOut) {
+TEST(Folders, LeaveNoAlternativeOut) {
   const Workplace here;
   here.write("wrong/config.json", config_with(20));
   here.write("wrong/model.safetensors", weights_with(4));

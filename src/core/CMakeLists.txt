@@ -1,5 +1,5 @@
 kvcontract_layer(core
-  SOURCES choice.cpp dtype.cpp model.cpp origin.cpp process.cpp python.cpp
+  SOURCES choice.cpp dtype.cpp model.cpp origin.cpp overlay.cpp process.cpp python.cpp
           quantity.cpp report.cpp secrets.cpp shape.cpp
           supervisor.cpp text.cpp utf8.cpp value.cpp
   TESTS dtype_test.cpp process_test.cpp

@@ -1,17 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/origin.h"
+#include "core/overlay.h"
 #include "core/shape.h"
-#include "core/value.h"
 
 namespace kvcontract {
 
-// A rule of the second severity says that we cannot tell. Its finding reaches a report as
-// Unchecked.
+// A finding that is `unchecked` says that we cannot tell, and reaches a report as an Unchecked.
 enum class Severity { error, unchecked, warning, note };
 enum class Confidence { certain, likely, possible };
 
@@ -39,6 +38,12 @@ struct Arithmetic {
   std::optional<Origin> origin;
 };
 
+struct Fix {
+  std::string text;
+  // Each was tried, and mends the finding. There are none if the text is only advice.
+  std::vector<Overlay> choices;
+};
+
 // One mistake, however many layers or entry points it touches.
 struct Finding {
   std::string rule;
@@ -51,12 +56,21 @@ struct Finding {
   std::vector<Label> labels;     // the first is the place to change
   std::vector<Arithmetic> arithmetic;
   std::vector<std::string> notes;
-  std::string fix;
+  Fix fix;
   std::string waiver;  // why kvcontract.toml accepts it; it is then a note
 
   // From `fuzz` only.
   Value failing_case;  // a map, with `seq_lens`
   std::string replay;  // a command
+
+  bool points_at(const Origin& origin) const {
+    return std::ranges::any_of(
+        labels, [&](const Label& label) { return label.origin.place() == origin.place(); });
+  }
+  // Unless it has one at that place.
+  void add_label(const Label& label) {
+    if (!points_at(label.origin)) labels.push_back(label);
+  }
 };
 
 }  // namespace kvcontract

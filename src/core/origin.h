@@ -30,6 +30,7 @@ struct Origin {
   std::string key;   // as the user's file spells it, with dots between levels
   std::optional<TextSpan> span;
   std::optional<std::uint64_t> byte_offset;  // in binary files
+  bool is_setting = false;                   // it is a --set
 
   // "config.json:5:22", "model.gguf, byte 212", or the flag or rule.
   std::string place() const;

@@ -60,6 +60,8 @@ class Value {
 
   // Null for a value that was computed.
   const Origin* origin() const { return origin_.get(); }
+  // Whether the user wrote it, so that it is no default and was not derived.
+  bool is_users() const { return origin_ && origin_->rule.empty(); }
   Origin origin_or(const Origin& fallback = {}) const { return origin_ ? *origin_ : fallback; }
   Value from(Origin origin) const;
   Value from(const Value& source) const;

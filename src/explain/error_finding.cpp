@@ -9,7 +9,7 @@
 
 #include "core/lists.h"
 #include "explain/limits.h"
-#include "explain/ranking.h"
+#include "explain/readings.h"
 
 namespace kvcontract {
 namespace {
@@ -42,7 +42,7 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
   finding.expected = sizes_value(first.left_is_right ? error.left : error.right);
   finding.actual = sizes_value(first.left_is_right ? error.right : error.left);
   finding.arithmetic = {{right_side, first.pair.right}, {wrong_side, first.pair.wrong}};
-  finding.fix = first.pair.fix;
+  finding.fix.text = first.pair.fix;
   const char* proviso = first.pair.cause.confidence != Confidence::possible ? ""
                         : readings.size() > 1 ? "on the first reading, "
                                               : "if so, ";
@@ -59,7 +59,8 @@ void describe_readings(const LoggedError& error, const std::vector<Reading>& rea
                     reading.pair.story));
     finding.causes.push_back(reading.pair.cause);
   }
-  if (const Value printed = value_at(model.printed, first.pair.quantity); first.is_printed) {
+  if (const Value printed = value_at(model.printed, first.pair.quantity);
+      !first.objections.is_unprinted) {
     finding.labels.push_back(
         {*printed.origin(), fmt::format("it took this for {}", first.pair.quantity)});
   }
@@ -121,8 +122,8 @@ std::optional<Finding> finding_among_figures(const LoggedError& error, ModelSize
       std::vector<Reading> readings = rank_readings(other, model);
       // Any number above the window would do for a length, so that takes two shapes.
       std::erase_if(readings, [&](const Reading& reading) {
-        return !reading.is_exact || (reading.pair.cause.used == "seq_len" &&
-                                     std::min(other.left.size(), other.right.size()) == 1);
+        return !reading.is_exact() || (reading.pair.cause.used == "seq_len" &&
+                                       std::min(other.left.size(), other.right.size()) == 1);
       });
       if (readings.empty()) continue;
       readings[0].pair.cause.confidence = Confidence::possible;
@@ -135,7 +136,7 @@ std::optional<Finding> finding_among_figures(const LoggedError& error, ModelSize
 Finding diagnose_clash(const LoggedError& error, ModelSizes& model) {
   const std::vector<Reading> readings =
       error.message->needs_cause ? std::vector<Reading>() : rank_readings(error, model);
-  if (readings.empty() || !readings[0].is_exact) {
+  if (readings.empty() || !readings[0].is_exact()) {
     if (const auto found = finding_among_figures(error, model)) return *found;
   }
   return clash_finding(error, readings, model);
@@ -149,7 +150,7 @@ Finding diagnose_error(const LoggedError& error, ModelSizes& model) {
                     : kind == Message::Kind::division ? diagnose_division(error, model.layers)
                                                       : diagnose_clash(error, model);
   if (model.layers.empty()) {
-    finding.fix =
+    finding.fix.text =
         "give the model's config or GGUF file after the log, to have these numbers explained";
   } else if (finding.causes.empty() && kind != Message::Kind::limit) {
     describe_numbers(error, model.layers, finding);

@@ -14,18 +14,13 @@ namespace {
 
 // A log prints what a model's file states, and leaves out what follows from that. These are only
 // guesses, so any other input outranks them.
-Value::Map with_usual_defaults(Value::Map facts, const Deployment& deployment) {
+Value::Map with_usual_defaults(Value::Map facts, const Resolved& resolved) {
   const Value stated(facts);
   const Value& heads = stated["attention_head_count"];
   if (!heads.is_known()) return facts;
-  Binding binding(deployment);
   const auto guess = [&](const char* name, const Value& value) {
-    bool is_stated = false;
-    binding.runtime.in_case({}, [&] {
-      is_stated = std::ranges::any_of(binding.runtime.statements(name), &Value::has_content,
-                                      &Statement::value);
-    });
-    if (!is_stated) facts.emplace(name, value);
+    if (std::ranges::none_of(resolved.statements(name), &Value::has_content, &Statement::value))
+      facts.emplace(name, value);
   };
   guess("attention_head_count_kv", heads);
   if (stated["embedding_length"].is_known())
@@ -33,26 +28,13 @@ Value::Map with_usual_defaults(Value::Map facts, const Deployment& deployment) {
   return facts;
 }
 
-LayerSizes layer_sizes(const Deployment& deployment) {
-  Binding binding(deployment);
-  const bool has_model = !binding.models.empty();
-  if (has_model && binding.models[0].missing()) return {};
-  const std::int64_t layer_count = has_model ? binding.models[0].get("block_count").integer() : 1;
-  LayerSizes layers(layer_count);
-  for (std::int64_t layer = 0; layer < layer_count; ++layer) {
-    const Evaluation::Bound bound(binding.evaluation, "layer", layer);
-    for (const Quantity& quantity : quantities()) {
-      const bool is_models = quantity.owner == Quantity::Owner::model;
-      Value value;
-      binding.runtime.in_case({}, [&] {
-        value = is_models && has_model ? binding.models[0].quantity(quantity.name)
-                                       : binding.runtime.get(quantity.name);
-      });
-      // A runtime's default is not what the user ran with.
-      if (value.has_content() && (is_models || value.origin()->rule.empty())) {
-        layers[layer].emplace(quantity.name, value);
-      }
-    }
+LayerSizes layer_sizes(const Resolved& resolved) {
+  LayerSizes layers = resolved.quantities_by_layer();
+  // A runtime's default is not what the user ran with.
+  for (Value::Map& layer : layers) {
+    std::erase_if(layer, [](const auto& entry) {
+      return !is_model_quantity(entry.first) && !entry.second.is_users();
+    });
   }
   const auto attends = [](const Value::Map& layer) {
     return layer.contains("attention_head_count");
@@ -60,7 +42,8 @@ LayerSizes layer_sizes(const Deployment& deployment) {
   return std::any_of(layers.begin(), layers.end(), attends) ? layers : LayerSizes();
 }
 
-// The error is still recognised, so this does not block.
+// Says why the model could not be read. The log's errors are still recognised, so it does not
+// block.
 void keep_why_no_model(const Report& opening, const Report& checked, Report& report) {
   for (std::size_t index = opening.unchecked.size(); index < checked.unchecked.size(); ++index) {
     report.unchecked.push_back(checked.unchecked[index]);
@@ -137,11 +120,12 @@ LogExplainer::LogExplainer(const Library& library, const Request& request)
 
 Report LogExplainer::explain(std::istream& log, const std::string& log_name) const {
   const LogScan scan = scanner_.scan(log, log_name);
-  const Value::Map facts = with_usual_defaults(scan.facts, deployment_);
-  Deployment deployment = deployment_;
-  add_logged(facts, deployment);
+  const Deployment& deployment = deployment_;
+  const Resolved given(deployment);
+  const Value::Map facts = with_usual_defaults(scan.facts, given);
+  const Resolved resolved = with_logged(given, facts);
 
-  const Report checked = check(deployment);
+  const Report checked = check(resolved);
   Report report{.purpose = Report::Purpose::explanation,
                 .runtime_name = checked.runtime_name,
                 .runtime_version = checked.runtime_version,
@@ -158,7 +142,7 @@ Report LogExplainer::explain(std::istream& log, const std::string& log_name) con
   if (!deployment.models.empty() && !checked.model)
     keep_why_no_model(deployment.opening, checked, report);
 
-  ModelSizes model(layer_sizes(deployment), scan.facts);
+  ModelSizes model(layer_sizes(resolved), scan.facts);
   add_findings(scan.errors, runtimes_, facts, model, report);
   if (report.findings.empty()) {
     report.unchecked.push_back(blocked_by(

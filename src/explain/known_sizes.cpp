@@ -14,25 +14,25 @@ namespace {
 constexpr std::size_t most_layer_kinds = 8;
 constexpr std::int64_t most_added_tokens = 1024;
 
-std::vector<Meeting> read_meetings(const Value::List& values, const char* first_key,
-                                   const char* second_key) {
-  std::vector<Meeting> meetings;
+std::vector<SizeRule> read_size_rules(const Value::List& values, const char* first_key,
+                                      const char* second_key) {
+  std::vector<SizeRule> rules;
   for (const Value& value : values) {
     const Table table(value);
     const auto optional = [&](const char* key) {
       return table.has(key) ? std::optional(parse_expression(table[key])) : std::nullopt;
     };
-    meetings.push_back({optional("when"),
-                        parse_expression(table[first_key]),
-                        optional(second_key),
-                        table.text("names"),
-                        {.used = table.text("used"),
-                         .instead_of = table.text("instead_of"),
-                         .constraint = table.texts("constraint")},
-                        parse_template(table["story"]),
-                        parse_template(table.text("fix"))});
+    rules.push_back({optional("when"),
+                     parse_expression(table[first_key]),
+                     optional(second_key),
+                     table.text("names"),
+                     {.used = table.text("used"),
+                      .instead_of = table.text("instead_of"),
+                      .constraint = table.texts("constraint")},
+                     parse_template(table["story"]),
+                     parse_template(table.text("fix"))});
   }
-  return meetings;
+  return rules;
 }
 
 }  // namespace
@@ -42,9 +42,9 @@ const KnownSizes& known_sizes() {
     const Table root = built_in_table("contracts/logs/sizes.toml");
     KnownSizes read{
         .contract = read_runtime(root["contract"], ""),
-        .rivals = read_meetings(root.items("rivals", Value::Type::map), "right", "wrong"),
+        .mixups = read_size_rules(root.items("mixups", Value::Type::map), "right", "wrong"),
         .divisions =
-            read_meetings(root.items("divisions", Value::Type::map), "dividend", "divisor"),
+            read_size_rules(root.items("divisions", Value::Type::map), "dividend", "divisor"),
         .unrelated_names = root.text("unrelated_names"),
         .packed_names = root.text("packed_names"),
         .adapter_names = root.text("adapter_names")};

@@ -23,8 +23,9 @@ struct NamedSize {
   bool is_fused = false;  // it counts query heads and KV heads together
 };
 
-// Two sizes that mean one cause where they meet: a rival, or a division that does not come out.
-struct Meeting {
+// Two sizes that have one cause when an error shows both: a right size and the one that is used
+// for it by mistake, or a dividend and a divisor.
+struct SizeRule {
   std::optional<Expression> when;
   Expression first;
   std::optional<Expression> second;
@@ -37,8 +38,8 @@ struct Meeting {
 struct KnownSizes {
   Contract contract;
   std::vector<NamedSize> sizes;
-  std::vector<Meeting> rivals;
-  std::vector<Meeting> divisions;
+  std::vector<SizeRule> mixups;
+  std::vector<SizeRule> divisions;
   std::vector<std::pair<std::string, Expression>> landmarks;
   std::string unrelated_names;
   std::string packed_names;

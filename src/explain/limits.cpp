@@ -42,7 +42,7 @@ bool explain_limit_by(const Value::Map& layer, const LoggedError& error, Finding
   for (KnownMistake& mistake : mistakes_that_fit(own.scope, [&] { return gives(values[0]); })) {
     if (error.message->is_guess) mistake.cause.confidence = Confidence::possible;
     if (finding.causes.empty())
-      finding.fix = fix_by_reading(mistake.quantity, value_at(layer, mistake.quantity));
+      finding.fix.text = fix_by_reading(mistake.quantity, value_at(layer, mistake.quantity));
     finding.causes.push_back(mistake.cause);
     finding.notes.push_back(mistake.story);
   }
@@ -54,7 +54,7 @@ bool explain_division_by(const Value::Map& layer, Size shards, std::int64_t divi
                          std::int64_t divisor, Finding& finding) {
   if (!shards && divisor > find_quantity("tensor_parallel")->most) shards = 1;
   LayerScope own(layer, shards.value_or(divisor));
-  for (const Meeting& division : known_sizes().divisions) {
+  for (const SizeRule& division : known_sizes().divisions) {
     if (own.scope.holds(division.when) != true || own.scope.evaluate(division.first) != dividend)
       continue;
     if (division.second ? own.scope.evaluate(*division.second) != divisor : dividend % divisor == 0)
@@ -65,7 +65,7 @@ bool explain_division_by(const Value::Map& layer, Size shards, std::int64_t divi
     finding.causes = {cause};
     finding.notes = {own.scope.render(division.story)};
     if (guesses_shards) finding.notes.emplace_back("--set tensor_parallel=N would decide");
-    finding.fix = own.scope.render(division.fix);
+    finding.fix.text = own.scope.render(division.fix);
     return true;
   }
   return false;
@@ -96,7 +96,7 @@ Finding diagnose_limit(const LoggedError& error, const LayerSizes& layers) {
                      ? fmt::format("a kernel does not take this {}", value.text())
                      : fmt::format("a kernel does not take {} = {}", value.text(), error.left[0]),
       .labels = {{error.origin, ""}},
-      .fix = other_back_end};
+      .fix = {other_back_end}};
   if (error.left.empty()) {
     explain_unprinted(error, layers, finding);
     return finding;
@@ -105,7 +105,7 @@ Finding diagnose_limit(const LoggedError& error, const LayerSizes& layers) {
   for (const auto& kind : layers_by_kind(layers)) {
     is_stated = is_stated || LayerScope(layers[kind[0]], 1).scope.evaluate(value).is_known();
     if (!explain_limit_by(layers[kind[0]], error, finding)) continue;
-    finding.fix = other_back_end;
+    finding.fix.text = other_back_end;
     return finding;
   }
   if (!is_stated) {

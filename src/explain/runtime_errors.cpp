@@ -13,25 +13,25 @@
 namespace kvcontract {
 namespace {
 
-// "512, 8" is "512x8".
-std::string as_shape(std::string sizes) {
-  std::erase(sizes, ' ');
-  std::replace(sizes.begin(), sizes.end(), ',', 'x');
-  return sizes;
+// From "512, 8".
+Shape shape_in(const std::string& sizes) {
+  Shape shape;
+  for (const std::string_view size : split(sizes, ','))
+    shape.push_back(parse_integer(trimmed_front(size)));
+  return shape;
 }
 
 // Says which number of the message the inputs do not give, in any layer or rank. Empty if none.
-std::string number_in_doubt(const Deployment& deployment, const KnownMessage& message,
-                            const std::vector<std::string>& captures) {
-  Binding binding(deployment);
+std::string conflicting_number(RuntimeScope& runtime, const KnownMessage& message,
+                               const std::vector<std::string>& captures) {
   for (std::size_t index = 0; index < captures.size(); ++index) {
     const Expression& shown = *message.captured[index];
     const auto logged = parse_integer(captures[index]);
-    if (!logged || deployment.runtime->find_tensor(shown.name) != nullptr) continue;
+    if (!logged || runtime.contract().find_tensor(shown.name) != nullptr) continue;
     bool may_fit = false;
     Value given;
-    binding.runtime.for_each_case([&] {
-      const Value value = binding.runtime.evaluate(shown);
+    runtime.for_each_case([&] {
+      const Value value = runtime.evaluate(shown);
       may_fit = may_fit || (value.is_number() ? value == *logged : !value.is_nothing());
       if (value.is_number()) given = value;
     });
@@ -46,12 +46,12 @@ std::string number_in_doubt(const Deployment& deployment, const KnownMessage& me
 
 // The rule's quantities are known even where their values are not.
 Finding unconfirmed(const KnownMessage& message) {
-  Finding finding{
-      .rule = message.rule,
-      .message = fmt::format("{} refused its settings", message.runtime->name()),
-      .notes = {message.advice->about},
-      .fix = fmt::format("give the model, --runtime {} and its flags, to be told which values work",
-                         message.runtime->name())};
+  Finding finding{.rule = message.rule,
+                  .message = fmt::format("{} refused its settings", message.runtime->name()),
+                  .notes = {message.advice->about},
+                  .fix = {fmt::format(
+                      "give the model, --runtime {} and its flags, to be told which values work",
+                      message.runtime->name())}};
   std::erase(finding.notes, "");
   if (message.definition == nullptr) return finding;
   Cause cause{.confidence = Confidence::possible, .constraint = message.definition->blames};
@@ -74,11 +74,11 @@ Finding unconfirmed(const KnownMessage& message) {
 
 }  // namespace
 
-void add_logged(const Value::Map& values, Deployment& deployment) {
-  Value::Map settings = deployment.settings.map();
+Resolved with_logged(const Resolved& resolved, const Value::Map& values) {
+  const bool has_family = resolved.has_model_file() && resolved.families()[0].file().family_known;
+  Value::Map settings;
   for (const auto& [name, value] : values) {
-    if (is_model_quantity(name) && !deployment.models.empty() &&
-        deployment.models[0].file.family_known)
+    if (resolved.overlay().settings[name].is_known() || (has_family && is_model_quantity(name)))
       continue;
     try {
       const Quantity* shared = find_quantity(name);
@@ -87,7 +87,7 @@ void add_logged(const Value::Map& values, Deployment& deployment) {
       continue;  // the log only seemed to state it
     }
   }
-  deployment.settings = Value(settings).from(deployment.settings);
+  return resolved.with({.settings = settings});
 }
 
 RuntimeErrors::RuntimeErrors(const Library& library, const Request& request,
@@ -95,6 +95,7 @@ RuntimeErrors::RuntimeErrors(const Library& library, const Request& request,
     : library_(library),
       request_(request),
       evidence_(deployment.evidence),
+      asked_(choose_runtime(library, request.runtime)),
       runtime_name_(deployment.has_runtime ? deployment.runtime->name : ""),
       patterns_(runtime_patterns(library, runtime_name_)) {}
 
@@ -117,35 +118,30 @@ bool RuntimeErrors::is_from(const Runtime& runtime, const LoggedError& error) co
 std::optional<RuntimeError> RuntimeErrors::confirm(Match& match, const LoggedError& error,
                                                    const Value::Map& facts) const {
   const KnownMessage& message = match.message;
-  const Contract& contract = message.runtime->contract(message.releases[0]);
-  Value::Map printed;
-  Request request = request_;
-  for (std::size_t index = 0; index < match.captures.size(); ++index) {
-    if (message.captured[index]->kind != Expression::Kind::name) continue;
-    const std::string& name = message.captured[index]->name;
-    if (contract.find_tensor(name) != nullptr) {
-      request.shapes.push_back(fmt::format("{}={}", name, as_shape(match.captures[index])));
-    } else if (contract.is_quantity(name)) {
-      printed.emplace(name, typed_word(match.captures[index]).from(error.origin));
-    }
-  }
-  const bool names_release = !request_.runtime.empty() && request_.runtime != runtime_name_;
-  for (const std::string& release : message.releases) {
-    if (!names_release)
-      request.runtime = message.runtime->name() + (release.empty() ? "" : '@' + release);
+  for (const std::string& release :
+       asked_.release.empty() ? message.releases : std::vector{asked_.release}) {
     try {
-      Deployment deployment = gather(library_, request, evidence_)[0];
-      add_logged(printed, deployment);
-      add_logged(facts, deployment);
-      const Report checked = findings_of(deployment);
+      Deployment deployment = gather(library_, request_, evidence_, {message.runtime, release})[0];
+      Value::Map printed;
+      for (std::size_t index = 0; index < match.captures.size(); ++index) {
+        if (message.captured[index]->kind != Expression::Kind::name) continue;
+        const std::string& name = message.captured[index]->name;
+        if (const Tensor* tensor = deployment.runtime->find_tensor(name)) {
+          deployment.observations.push_back(
+              {tensor, shape_in(match.captures[index]), "", error.origin});
+        } else if (deployment.runtime->is_quantity(name)) {
+          printed.emplace(name, typed_word(match.captures[index]).from(error.origin));
+        }
+      }
+      const Resolved resolved = with_logged(with_logged(Resolved(deployment), printed), facts);
+      const Report checked = findings_of(resolved);
       const auto found = std::ranges::find(checked.findings, message.rule, &Finding::rule);
-      match.doubt = number_in_doubt(deployment, message, match.captures);
-      if (found != checked.findings.end() && match.doubt.empty())
+      match.conflict = conflicting_number(resolved.runtime(), message, match.captures);
+      if (found != checked.findings.end() && match.conflict.empty())
         return RuntimeError{*found, checked};
     } catch (const InputError&) {
       break;  // the user's flags are not this runtime's
     }
-    if (names_release) break;
   }
   return std::nullopt;
 }
@@ -168,9 +164,9 @@ std::optional<RuntimeError> RuntimeErrors::explain(const LoggedError& error,
   }
   if (!known) known = {unconfirmed(matches[0].message)};
   Finding& finding = known->finding;
-  if (!known->confirmed_by && !matches[0].doubt.empty()) {
-    finding.notes.push_back(matches[0].doubt);
-    finding.fix.clear();
+  if (!known->confirmed_by && !matches[0].conflict.empty()) {
+    finding.notes.push_back(matches[0].conflict);
+    finding.fix = {};
   }
   finding.severity = Severity::error;
   std::erase_if(finding.labels,

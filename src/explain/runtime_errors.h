@@ -7,13 +7,13 @@
 
 #include "explain/known_messages.h"
 #include "explain/logged_error.h"
-#include "resolve/deployment.h"
-#include "resolve/request.h"
+#include "resolve/resolved.h"
+#include "resolve/roles.h"
 
 namespace kvcontract {
 
-// Adds the values that nothing states yet. A model's own file outranks what a log prints of it.
-void add_logged(const Value::Map& values, Deployment& deployment);
+// With those of a log's values that no --set states. A model's own file outranks them too.
+Resolved with_logged(const Resolved& resolved, const Value::Map& values);
 
 struct RuntimeError {
   Finding finding;
@@ -35,7 +35,7 @@ class RuntimeErrors {
   struct Match {
     KnownMessage message;
     std::vector<std::string> captures;
-    std::string doubt;  // why the inputs cannot be what gave the message
+    std::string conflict;  // why the inputs cannot be what gave the message
   };
 
   bool is_from(const Runtime& runtime, const LoggedError& error) const;
@@ -45,6 +45,7 @@ class RuntimeErrors {
   const Library& library_;
   const Request& request_;
   std::shared_ptr<const Evidence> evidence_;
+  RuntimeChoice asked_;
   std::string runtime_name_;  // empty if it may be any
   std::vector<RuntimePattern> patterns_;
 };

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "check/mistakes.h"
 #include "core/quantity.h"
@@ -74,28 +73,27 @@ class PairMaker {
     }
   }
 
-  void add_rivals() {
+  void add_mixups() {
     Scope& scope = layer_.scope;
-    for (const Meeting& rival : known_sizes().rivals) {
-      if (scope.holds(rival.when) != true) continue;
-      const Size right = whole_number(scope.evaluate(rival.first));
-      const Size wrong = rival.second ? whole_number(scope.evaluate(*rival.second)) : Size();
-      if (!(right > 0) || (rival.second && (!(wrong > 0) || wrong == right))) continue;
+    for (const SizeRule& mixup : known_sizes().mixups) {
+      if (scope.holds(mixup.when) != true) continue;
+      const Size right = whole_number(scope.evaluate(mixup.first));
+      const Size wrong = mixup.second ? whole_number(scope.evaluate(*mixup.second)) : Size();
+      if (!(right > 0) || (mixup.second && (!(wrong > 0) || wrong == right))) continue;
       pairs_.push_back({.right = {{{.size = right}}},
                         .wrong = wrong ? Product{{{.size = wrong}}} : Product(),
-                        .cause = rival.cause,
-                        .story = scope.render(rival.story),
-                        .fix = scope.render(rival.fix),
-                        .names = rival.names,
-                        .is_rival = true,
+                        .cause = mixup.cause,
+                        .story = scope.render(mixup.story),
+                        .fix = scope.render(mixup.fix),
+                        .names = mixup.names,
+                        .is_mixup = true,
                         .layers = kind_});
     }
   }
 
  private:
   void add(const KnownMistake& mistake, const Value::Map& wrong_values, const std::string& fix) {
-    std::deque<Scope::Supposing> supposed;
-    for (const auto& [name, value] : wrong_values) supposed.emplace_back(layer_.scope, name, value);
+    const Scope::Supposing supposing(layer_.scope, wrong_values);
     for (const auto& [size, right] : right_sizes_) {
       // The size may no longer be told apart from another, so its condition is not asked again.
       const Product wrong = shape_of(layer_.scope, size->form)[0];
@@ -134,9 +132,9 @@ std::vector<SizePair> size_pairs(const LayerSizes& layers, std::int64_t tensor_p
     PairMaker maker(layers, kind, tensor_parallel, pairs);
     // A latent cache holds no heads, so a confusion among their sizes is the lesser suspect.
     const bool is_latent = layers[kind[0]].contains("kv_lora_rank");
-    if (is_latent) maker.add_rivals();
+    if (is_latent) maker.add_mixups();
     maker.add_confusions();
-    if (!is_latent) maker.add_rivals();
+    if (!is_latent) maker.add_mixups();
   }
   return pairs;
 }
@@ -187,7 +185,7 @@ std::vector<SizePair> pairs_against_model(const LayerSizes& layers, std::int64_t
       const bool gives_stated = pair.cause.instead_of == name &&
                                 LayerScope(truth, 1).scope.evaluate(
                                     parse_expression(pair.cause.used)) == value_at(stated, name);
-      if (pair.is_rival || !gives_stated || pair.right.size() != size) continue;
+      if (pair.is_mixup || !gives_stated || pair.right.size() != size) continue;
       pair.story = fmt::format("the model as stated has {} = {}, and {} would fit", name,
                                value_at(stated, name).plain(), value);
       pair.fix =

@@ -21,7 +21,7 @@ struct SizePair {
   std::string names;  // an RE2 pattern for the tensors that have this size
   std::string per;    // the unit of a free factor that it usually comes with
   bool needs_name = false;
-  bool is_rival = false;             // two bare sizes, and no substitution in a formula
+  bool is_mixup = false;             // two bare sizes, and no substitution in a formula
   std::vector<std::int64_t> layers;  // where `right` is right
   bool blames_model = false;
 

@@ -17,36 +17,7 @@ namespace {
 // A sum over layers reads a key for each. The first ones say as much as all of them would.
 constexpr std::size_t most_traced_keys = 64;
 
-bool is_users(const Origin* origin) { return origin != nullptr && origin->rule.empty(); }
-
-const void* identity_of(const Value& container) {
-  if (container.is(Value::Type::map)) return &container.map();
-  return &container.list();
-}
-
 }  // namespace
-
-const Value& Key::stated() const {
-  static const Value absent;
-  if (container.is(Value::Type::map)) return container[member.text()];
-  const std::int64_t position = member.integer();
-  return position >= 0 && position < std::ssize(container.list()) ? container.list()[position]
-                                                                  : absent;
-}
-
-bool Key::is_written() const { return is_users(stated().origin()); }
-
-Origin Key::origin() const {
-  if (is_written()) return *stated().origin();
-  const Origin& parent = *container.origin();
-  return {.file = parent.file,
-          .flag = parent.flag,
-          .key = (parent.key.empty() ? "" : parent.key + '.') + member.plain()};
-}
-
-bool Key::operator==(const Key& other) const {
-  return identity_of(container) == identity_of(other.container) && member == other.member;
-}
 
 void Trace::add_key(const Key& key) {
   if (keys.size() < most_traced_keys && !contains(keys, key)) {
@@ -94,7 +65,7 @@ Value Evaluation::read(const Value& container, const Value& member) {
       return Value(container.text().substr(*position, 1)).from(container);
     key.member = *position;
   }
-  if (!is_users(container.origin())) return key.stated();
+  if (!container.is_users()) return key.stated();
   const bool is_container = key.stated().is(Type::map) || key.stated().is(Type::list);
   if (!is_container && trace_ != &untraced_) trace_->add_key(key);
   for (const Patch& patch : patches_) {

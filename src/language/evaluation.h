@@ -1,5 +1,5 @@
 // What all the scopes of one deployment share: the values of indices, the trace of what is read,
-// and the keys that are pretended to have other values.
+// and the keys that are patched.
 #pragma once
 
 #include <functional>
@@ -9,25 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/value.h"
+#include "core/overlay.h"
 
 namespace kvcontract {
-
-// A member of a map or list in the user's input. It may be absent.
-struct Key {
-  Value container;
-  Value member;
-
-  const Value& stated() const;
-  bool is_written() const;  // by the user, and not absent or a default
-  Origin origin() const;    // without a place in the file, unless it is written
-  bool operator==(const Key& other) const;
-};
-
-struct Patch {
-  Key key;
-  Value value;
-};
 
 // What a result depends on.
 struct Trace {

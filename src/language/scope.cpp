@@ -142,14 +142,12 @@ Value Scope::index(std::string_view name) {
 void Scope::assume(const std::string& name, const Value& value) {
   assumed_.erase(name);
   if (!value.is(Value::Type::absent)) assumed_.emplace(name, value);
-  memos_.clear();
-  memo_values_ = 0;
+  forget();
 }
 
-Scope::Supposing::Supposing(Scope& scope, std::string name, const Value& value)
-    : scope_(scope), name_(std::move(name)) {
-  if (scope.assumed_.contains(name_)) before_ = scope.assumed_[name_];
-  scope.assume(name_, value);
+void Scope::forget() {
+  memos_.clear();
+  memo_values_ = 0;
 }
 
 Value Scope::range_of(std::string_view name) {

@@ -44,18 +44,26 @@ class Scope {
   // Puts `value` in place of whatever the name had; an absent value undoes that.
   void assume(const std::string& name, const Value& value);
 
-  // Assumes a value while it lives.
+  const Value::Map& assumed() const { return assumed_; }
+
+  // Assumes values while it lives.
   class Supposing {
    public:
-    Supposing(Scope& scope, std::string name, const Value& value);
+    Supposing(Scope& scope, const Value::Map& values) : scope_(scope), before_(scope.assumed_) {
+      for (const auto& [name, value] : values) scope.assume(name, value);
+    }
+    Supposing(Scope& scope, const std::string& name, const Value& value)
+        : Supposing(scope, Value::Map{{name, value}}) {}
     Supposing(const Supposing&) = delete;
     Supposing& operator=(const Supposing&) = delete;
-    ~Supposing() { scope_.assume(name_, before_); }
+    ~Supposing() {
+      scope_.assumed_ = std::move(before_);
+      scope_.forget();
+    }
 
    private:
     Scope& scope_;
-    std::string name_;
-    Value before_;
+    Value::Map before_;
   };
 
   Value range_of(std::string_view index);
@@ -79,6 +87,7 @@ class Scope {
     std::map<std::vector<std::int64_t>, Result> results;
   };
 
+  void forget();
   Result compute_traced(std::string_view name);
   std::optional<std::vector<std::int64_t>> values_of(const std::vector<std::string>& indices) const;
   Value index(std::string_view name);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,33 +31,19 @@ struct Deployment {
   std::vector<StoredWeights> runtime_weights;
   std::vector<std::string> modelled_words;  // of the runtime's flags
 
-  Value settings;
+  Overlay overlay;  // what --set says
   std::vector<Observation> observations;
   std::vector<std::string> waived_rules;
 
-  // Its name and runtime, and what the files showed before any was compared.
+  // The start of its report: its name and runtime, and what reading the inputs found.
   Report opening;
   bool plots_memory = false;
 
   // Flags are not a file.
-  bool has_runtime_file() const;
-};
-
-// A deployment's contracts, ready to be evaluated.
-class Binding {
- public:
-  explicit Binding(const Deployment& given, std::vector<Patch> patches = {})
-      : Binding(given, std::move(patches), given.settings) {}
-  // With other settings in place of the deployment's.
-  Binding(const Deployment& given, std::vector<Patch> patches, const Value& settings);
-
-  const Deployment& deployment;
-  Evaluation evaluation;
-  std::deque<FamilyScope> models;
-  RuntimeScope runtime;
-
- private:
-  FamilyScope* bind_models(const Value& settings);
+  bool has_runtime_file() const {
+    return std::ranges::any_of(runtime_files,
+                               [](const auto& file) { return file.second.document; });
+  }
 };
 
 }  // namespace kvcontract

@@ -21,21 +21,22 @@ const std::string generic_runtime = "paged";
 class DeploymentBuilder {
  public:
   DeploymentBuilder(const Library& library, const Request& request, const Roles& roles,
-                    const Cast& cast)
-      : library_(library), request_(request), roles_(roles), cast_(cast) {}
+                    const FileGroup& files)
+      : library_(library), request_(request), roles_(roles), files_(files) {}
 
   Deployment build(std::shared_ptr<const Evidence> evidence, const std::vector<Folder>& idle) {
-    report_ = {.name = cast_.name, .unchecked = cast_.left_out, .strict = request_.strict};
+    report_ = {.name = files_.name, .unchecked = files_.left_out, .strict = request_.strict};
     deployment_.evidence = std::move(evidence);
     deployment_.waived_rules = request_.waived_rules;
     choose_release();
-    deployment_.settings = parse_settings(request_.settings, *deployment_.runtime, library_);
+    deployment_.overlay.settings =
+        parse_settings(request_.settings, *deployment_.runtime, library_);
     for (const std::string& shape : request_.shapes) {
       deployment_.observations.push_back(parse_observation(shape, *deployment_.runtime));
     }
     add_runtime_files();
     add_models(flags_.model_overrides);
-    for (const Role& role : cast_.roles) {
+    for (const Role& role : files_.roles) {
       if (role.dialect == nullptr && role.file_kind == nullptr) place_other(role);
     }
     for (const Folder& folder : idle) refuse_unless_used(folder);
@@ -47,12 +48,12 @@ class DeploymentBuilder {
 
  private:
   void choose_release() {
-    deployment_.has_runtime = roles_.runtime != nullptr || !request_.shapes.empty();
-    const Runtime& runtime =
-        roles_.runtime != nullptr ? *roles_.runtime : *library_.runtime(generic_runtime);
-    std::string asked = roles_.asked_release;
+    deployment_.has_runtime = roles_.chosen.runtime != nullptr || !request_.shapes.empty();
+    const Runtime& runtime = roles_.chosen.runtime != nullptr ? *roles_.chosen.runtime
+                                                              : *library_.runtime(generic_runtime);
+    std::string asked = roles_.chosen.release;
     Origin origin{.flag = "--runtime " + request_.runtime};
-    for (const Role& role : cast_.roles) {
+    for (const Role& role : files_.roles) {
       if (!asked.empty() || role.file_kind == nullptr) continue;
       const Value shown =
           release_shown(runtime.contract(runtime.newest_release()), *role.file_kind, role.keys);
@@ -78,8 +79,8 @@ class DeploymentBuilder {
   std::string release_of_flags(const Contract& newest) const {
     for (const FileKind& kind : newest.files) {
       if (kind.format != "flags" || !kind.release) continue;
-      const Value shown =
-          release_shown(newest, kind, flags_of(library_, newest, "", request_, cast_.roles).values);
+      const Value shown = release_shown(
+          newest, kind, flags_of(library_, newest, "", request_, files_.roles).values);
       if (shown.is(Value::Type::text)) return shown.text();
     }
     return {};
@@ -87,7 +88,7 @@ class DeploymentBuilder {
 
   void add_runtime_files() {
     const Contract& runtime = *deployment_.runtime;
-    for (const Role& role : cast_.roles) {
+    for (const Role& role : files_.roles) {
       if (role.file_kind == nullptr) continue;
       deployment_.runtime_files[role.file_kind->name] = {role.document, role.keys};
       check_whole(*role.document, request_.headers_only, report_);
@@ -95,11 +96,11 @@ class DeploymentBuilder {
         deployment_.runtime_weights.push_back(std::move(*weights));
       }
     }
-    if (!request_.runtime_flags.empty() && roles_.runtime == nullptr) {
+    if (!request_.runtime_flags.empty() && roles_.chosen.runtime == nullptr) {
       throw InputError({.flag = "the words after --"},
                        "these are a runtime's flags; say which with --runtime");
     }
-    flags_ = flags_of(library_, runtime, asked_release_, request_, cast_.roles);
+    flags_ = flags_of(library_, runtime, asked_release_, request_, files_.roles);
     for (const FileKind& kind : runtime.files) {
       if (kind.format == "flags") deployment_.runtime_files[kind.name] = {nullptr, flags_.values};
       if (flags_.values[kind.flag].has_content()) require_read(kind, flags_.values[kind.flag]);
@@ -114,10 +115,10 @@ class DeploymentBuilder {
     const std::string path = path_named_by(named, request_);
     std::error_code absent;
     const bool exists = std::filesystem::exists(path, absent);
-    const auto role = std::ranges::find(cast_.roles, kind.name, [](const Role& each) {
+    const auto role = std::ranges::find(files_.roles, kind.name, [](const Role& each) {
       return each.file_kind != nullptr ? each.file_kind->name : "";
     });
-    const bool is_given = role != cast_.roles.end();
+    const bool is_given = role != files_.roles.end();
     if (is_given && (role->is_flagged || (!exists && role->document->named))) {
       if (!exists) take_for(named, role->document->path);
       return;
@@ -137,7 +138,7 @@ class DeploymentBuilder {
 
   void add_models(const Value& overrides) {
     std::vector<DeployedModel>& models = deployment_.models;
-    for (const Role& role : cast_.roles) {
+    for (const Role& role : files_.roles) {
       if (role.dialect == nullptr) continue;
       DeployedModel model{recognise_model(library_, *role.dialect, *role.document, overrides)};
       check_whole(*role.document, request_.headers_only, report_);
@@ -188,14 +189,17 @@ class DeploymentBuilder {
         return;
       }
     }
-    if (!role.why_in_doubt.empty()) {
+    if (!role.why_unsure.empty()) {
       used_folders_.insert(role.folder);
-      leave_unmodelled(document, role.why_in_doubt);
+      leave_unmodelled(document, role.why_unsure);
     } else if (!document.signatures.empty() && document.weights.empty() && !document.named) {
       report_.unchecked.push_back(unmodelled(
           document.path, "no runtime's config goes with this graph, so it was not compared",
           Origin{.file = document.path}));
       report_.unchecked.back().is_other_format = true;
+    } else if (document.format == "safetensors" && document.weights.empty() &&
+               document.other_parts.empty()) {
+      leave_unmodelled(document, "this file holds no weights");
     } else if (document.format == "json" || document.weights.empty()) {
       // An index whose shards are all missing has no weights by which to be claimed.
       if (document.format == "safetensors") check_whole(document, request_.headers_only, report_);
@@ -243,7 +247,7 @@ class DeploymentBuilder {
          reason});
   }
 
-  // So must a folder, lest an export that failed pass by its neighbour. Alone, it compares nothing.
+  // So must a folder, or a failed export would pass on the strength of another path.
   void refuse_unless_used(const Folder& folder) {
     if (request_.paths.size() == 1 || used_folders_.contains(folder.identity)) return;
     report_.unchecked.push_back({Unchecked::Kind::blocking, folder.path,
@@ -253,7 +257,7 @@ class DeploymentBuilder {
   const Library& library_;
   const Request& request_;
   const Roles& roles_;
-  const Cast& cast_;
+  const FileGroup& files_;
   std::optional<std::string> asked_release_;
   RuntimeFlags flags_;
   Deployment deployment_;
@@ -264,23 +268,26 @@ class DeploymentBuilder {
 }  // namespace
 
 std::vector<Deployment> gather(const Library& library, const Request& request) {
+  const RuntimeChoice choice = choose_runtime(library, request.runtime);
   auto evidence = std::make_shared<const Evidence>(read_paths(request.paths));
-  if (request.runtime_flags.empty()) return gather(library, request, evidence);
-  const std::vector<std::string> named =
-      paths_named_by_flags(library, request, assign_roles(library, request, *evidence));
-  if (named.empty()) return gather(library, request, evidence);
+  if (request.runtime_flags.empty()) return gather(library, request, evidence, choice);
   Request whole = request;
-  for (const std::string& path : named) add_once(whole.paths, path);
-  return gather(library, whole, std::make_shared<const Evidence>(read_paths(whole.paths)));
+  const Roles roles = assign_roles(library, request, *evidence, choice);
+  for (const std::string& path : paths_named_by_flags(library, request, roles))
+    add_once(whole.paths, path);
+  if (whole.paths != request.paths)
+    evidence = std::make_shared<const Evidence>(read_paths(whole.paths));
+  return gather(library, whole, evidence, choice);
 }
 
 std::vector<Deployment> gather(const Library& library, const Request& request,
-                               const std::shared_ptr<const Evidence>& evidence) {
-  const Roles roles = assign_roles(library, request, *evidence);
+                               const std::shared_ptr<const Evidence>& evidence,
+                               const RuntimeChoice& choice) {
+  const Roles roles = assign_roles(library, request, *evidence, choice);
   const std::vector<Folder> idle = idle_folders(roles.all, *evidence);
   std::vector<Deployment> deployments;
-  for (const Cast& cast : split_into_deployments(roles.all, evidence->unread)) {
-    deployments.push_back(DeploymentBuilder(library, request, roles, cast).build(evidence, idle));
+  for (const FileGroup& files : split_into_deployments(roles.all, evidence->unread)) {
+    deployments.push_back(DeploymentBuilder(library, request, roles, files).build(evidence, idle));
   }
   return deployments;
 }

@@ -11,7 +11,7 @@
 namespace kvcontract {
 namespace {
 
-using Rivals = std::vector<Role>;  // files that compete for one role
+using Alternatives = std::vector<Role>;  // files of one role, of which a deployment has one
 using FolderSet = std::set<std::string>;
 
 // Empty for a document that shares a deployment with any others.
@@ -22,7 +22,7 @@ std::string exclusive_role(const Role& role) {
 
 std::string stem_of(const Role& role) { return std::filesystem::path(role.document->path).stem(); }
 
-// And nothing else: they need a config.
+// Weights that describe no model by themselves, and so need a config.
 bool is_weights(const Role& role) {
   return role.document->format == "safetensors" && role.why_skipped.empty();
 }
@@ -48,24 +48,24 @@ struct ModelFolders {
 
 // A folder of weights may go with a config that has none beside it. Where each model has its own,
 // it is more likely an export that has lost its config, and must not pass by its neighbour's.
-void leave_out_orphans(const ModelFolders& folders, Cast& cast) {
+void leave_out_orphans(const ModelFolders& folders, FileGroup& files) {
   if (folders.all.empty() || !folders.lacking_weights.empty()) return;
-  std::erase_if(cast.roles, [&](const Role& role) {
+  std::erase_if(files.roles, [&](const Role& role) {
     if (!folders.is_loose(role) || role.document->named) return false;
-    cast.left_out.push_back({Unchecked::Kind::blocking, role.document->path,
-                             "there is no config beside these weights; to compare them with "
-                             "another folder's, name this file"});
+    files.left_out.push_back({Unchecked::Kind::blocking, role.document->path,
+                              "there is no config beside these weights; to compare them with "
+                              "another folder's, name this file"});
     return true;
   });
 }
 
-// Takes them out of `cast`. The largest group is first.
-std::vector<Rivals> take_rivals(Cast& cast) {
-  ByName<Rivals> by_role;
-  for (const Role& role : cast.roles) by_role[exclusive_role(role)].push_back(role);
+// Removes from `files` each role that several of them have. The largest group is first.
+std::vector<Alternatives> take_alternatives(FileGroup& files) {
+  ByName<Alternatives> by_role;
+  for (const Role& role : files.roles) by_role[exclusive_role(role)].push_back(role);
   by_role.erase("");
 
-  std::vector<Rivals> rivals;
+  std::vector<Alternatives> alternatives;
   std::set<const Document*> taken;
   for (auto& [name, group] : by_role) {
     const auto found = std::stable_partition(group.begin(), group.end(),
@@ -74,9 +74,9 @@ std::vector<Rivals> take_rivals(Cast& cast) {
       for (auto role = found; role != group.end(); ++role) {
         // Naming one file of a folder chooses it. Another folder was given to be checked too.
         const bool is_choice = role->folder == group[0].folder || role->dialect == nullptr;
-        cast.left_out.push_back({is_choice ? Unchecked::Kind::skipped : Unchecked::Kind::blocking,
-                                 role->document->path,
-                                 group[0].document->path + " was named in its place"});
+        files.left_out.push_back({is_choice ? Unchecked::Kind::skipped : Unchecked::Kind::blocking,
+                                  role->document->path,
+                                  group[0].document->path + " was named in its place"});
         taken.insert(role->document);
       }
       group.erase(found, group.end());
@@ -84,21 +84,21 @@ std::vector<Rivals> take_rivals(Cast& cast) {
     }
     if (group.size() == 1) continue;
     for (const Role& role : group) taken.insert(role.document);
-    rivals.push_back(group);
+    alternatives.push_back(group);
   }
-  std::erase_if(cast.roles, [&](const Role& role) { return taken.contains(role.document); });
-  std::ranges::stable_sort(rivals, std::greater(), &Rivals::size);
-  return rivals;
+  std::erase_if(files.roles, [&](const Role& role) { return taken.contains(role.document); });
+  std::ranges::stable_sort(alternatives, std::greater(), &Alternatives::size);
+  return alternatives;
 }
 
-InputError unpaired(const Role& role, const Rivals& others) {
+InputError unpaired(const Role& role, const Alternatives& others) {
   return {{.file = role.document->path},
           fmt::format("it could go with {} or {}; name the files of one deployment",
                       others[0].document->path, others[1].document->path)};
 }
 
 // The only one that lies in the same folder, or else the only one with the same stem.
-const Role& partner_of(const Role& lead, const Rivals& group) {
+const Role& partner_of(const Role& lead, const Alternatives& group) {
   if (std::ranges::count(group, lead.folder, &Role::folder) == 1)
     return *std::ranges::find(group, lead.folder, &Role::folder);
   if (std::ranges::count(group, stem_of(lead), stem_of) == 1)
@@ -108,20 +108,20 @@ const Role& partner_of(const Role& lead, const Rivals& group) {
 
 // For each of the first group, itself and a partner from each other group. A file left
 // over would go unchecked.
-std::vector<std::vector<Role>> pair_up(const std::vector<Rivals>& rivals) {
-  std::vector<std::vector<Role>> teams;
-  for (const Role& lead : rivals[0]) teams.push_back({lead});
-  for (auto group = rivals.begin() + 1; group != rivals.end(); ++group) {
+std::vector<std::vector<Role>> pair_up(const std::vector<Alternatives>& alternatives) {
+  std::vector<std::vector<Role>> pairings;
+  for (const Role& lead : alternatives[0]) pairings.push_back({lead});
+  for (auto group = alternatives.begin() + 1; group != alternatives.end(); ++group) {
     std::set<const Document*> paired;
-    for (std::vector<Role>& team : teams) {
-      team.push_back(partner_of(team[0], *group));
-      paired.insert(team.back().document);
+    for (std::vector<Role>& pairing : pairings) {
+      pairing.push_back(partner_of(pairing[0], *group));
+      paired.insert(pairing.back().document);
     }
     for (const Role& role : *group) {
-      if (!paired.contains(role.document)) throw unpaired(role, rivals[0]);
+      if (!paired.contains(role.document)) throw unpaired(role, alternatives[0]);
     }
   }
-  return teams;
+  return pairings;
 }
 
 FolderSet folders_of_models(const std::vector<std::vector<Role>>& groups) {
@@ -136,45 +136,45 @@ FolderSet folders_of_models(const std::vector<std::vector<Role>>& groups) {
 
 }  // namespace
 
-std::vector<Cast> split_into_deployments(const std::vector<Role>& roles,
-                                         const std::vector<Unchecked>& unread) {
+std::vector<FileGroup> split_into_deployments(const std::vector<Role>& roles,
+                                              const std::vector<Unchecked>& unread) {
   const ModelFolders folders(roles);
-  Cast shared{.roles = roles, .left_out = unread};
+  FileGroup shared{.roles = roles, .left_out = unread};
   leave_out_orphans(folders, shared);
-  const std::vector<Rivals> rivals = take_rivals(shared);
-  if (rivals.empty()) return {shared};
+  const std::vector<Alternatives> alternatives = take_alternatives(shared);
+  if (alternatives.empty()) return {shared};
 
-  const FolderSet rival_folders = folders_of_models(rivals);
+  const FolderSet model_folders = folders_of_models(alternatives);
   const auto has_no_weights = [&](const FolderSet& some) {
     return std::ranges::any_of(
         some, [&](const std::string& folder) { return folders.lacking_weights.contains(folder); });
   };
-  const bool any_wants_weights = has_no_weights(rival_folders);
+  const bool any_wants_weights = has_no_weights(model_folders);
   std::vector<std::string> unread_folders;
   unread_folders.reserve(unread.size());
   for (const Unchecked& item : unread) unread_folders.push_back(folder_identity(item.subject));
 
-  std::vector<Cast> casts;
-  for (const std::vector<Role>& team : pair_up(rivals)) {
+  std::vector<FileGroup> groups;
+  for (const std::vector<Role>& pairing : pair_up(alternatives)) {
     // What was found beside another of the models, such as weights or a tokenizer, is that model's.
-    const FolderSet own_folders = folders_of_models({team});
+    const FolderSet own_folders = folders_of_models({pairing});
     const auto is_anothers = [&](const std::string& folder) {
-      return rival_folders.contains(folder) && !own_folders.contains(folder);
+      return model_folders.contains(folder) && !own_folders.contains(folder);
     };
     const bool takes_loose_weights = !any_wants_weights || has_no_weights(own_folders);
 
-    Cast& cast = casts.emplace_back(Cast{.name = team[0].document->path});
+    FileGroup& files = groups.emplace_back(FileGroup{.name = pairing[0].document->path});
     for (const Role& role : shared.roles) {
       if (is_anothers(role.folder) && (is_weights(role) || !role.document->named)) continue;
-      if (takes_loose_weights || !folders.is_loose(role)) cast.roles.push_back(role);
+      if (takes_loose_weights || !folders.is_loose(role)) files.roles.push_back(role);
     }
-    cast.roles.insert(cast.roles.end(), team.begin(), team.end());
+    files.roles.insert(files.roles.end(), pairing.begin(), pairing.end());
     for (std::size_t index = 0; index < shared.left_out.size(); ++index) {
       if (index >= unread.size() || !is_anothers(unread_folders[index]))
-        cast.left_out.push_back(shared.left_out[index]);
+        files.left_out.push_back(shared.left_out[index]);
     }
   }
-  return casts;
+  return groups;
 }
 
 std::vector<Folder> idle_folders(const std::vector<Role>& roles, const Evidence& evidence) {

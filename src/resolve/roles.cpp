@@ -25,21 +25,21 @@ const FileKind* kind_in(const Library& library, const Runtime& runtime, Role& ro
                         const Value& beside = Value::unknown()) {
   const FileKind* kind = recognise_file(newest_of(runtime), *role.document, role.keys, beside);
   if (kind == nullptr || !kind->holds_flags || is_mostly_flags(library, runtime, role)) return kind;
-  role.why_in_doubt = fmt::format(
+  role.why_unsure = fmt::format(
       "a few of its keys are settings of {}, but most are not; if it is the server's, name it "
       "with --{}",
       runtime.name(), kind->flag.empty() ? "runtime" : kind->flag);
   return nullptr;
 }
 
-// Whatever its keys are. A path that leads nowhere here may be a container's name for a file
-// that was given.
+// A file that a flag names has that flag's role, whatever its keys are. A path that leads nowhere
+// here may be a container's name for a file that was given.
 void assign_flagged_files(const Library& library, const Request& request, Roles& roles) {
-  const Contract& newest = newest_of(*roles.runtime);
+  const Contract& newest = newest_of(*roles.chosen.runtime);
   for (const FileKind& kind : newest.files) {
     if (kind.flag.empty()) continue;
     const Value named =
-        flags_of(library, newest, roles.asked_release, request, {}).values[kind.flag];
+        flags_of(library, newest, roles.chosen.release, request, {}).values[kind.flag];
     if (!named.has_content()) continue;
     const std::filesystem::path path = path_named_by(named, request);
     std::error_code absent;
@@ -56,24 +56,24 @@ void assign_flagged_files(const Library& library, const Request& request, Roles&
   }
 }
 
-// First the files that can be told alone, and then those that one of them vouches for.
+// First the files that can be recognised alone, and then those that another of them names.
 void assign_file_kinds(const Library& library, const Runtime& runtime, std::vector<Role>& roles) {
-  std::vector<Value> vouchers;
+  std::vector<Value> recognised;
   for (Role& role : roles) {
     if (role.dialect == nullptr && role.file_kind == nullptr)
       role.file_kind = kind_in(library, runtime, role);
     if (role.file_kind != nullptr)
-      vouchers.emplace_back(Value::Map{{role.file_kind->name, role.keys}});
+      recognised.emplace_back(Value::Map{{role.file_kind->name, role.keys}});
   }
-  if (vouchers.empty()) vouchers.emplace_back(Value::Map{});
+  if (recognised.empty()) recognised.emplace_back(Value::Map{});
   for (Role& role : roles) {
-    for (const Value& beside : vouchers) {
+    for (const Value& beside : recognised) {
       if (role.dialect == nullptr && role.file_kind == nullptr)
         role.file_kind = kind_in(library, runtime, role, beside);
     }
-    if (role.file_kind == nullptr && role.why_in_doubt.empty() && role.document->format == "yaml" &&
+    if (role.file_kind == nullptr && role.why_unsure.empty() && role.document->format == "yaml" &&
         is_mostly_flags(library, runtime, role))
-      role.why_in_doubt = "it has keys like this runtime's, but was not recognised as its settings";
+      role.why_unsure = "it has keys like this runtime's, but was not recognised as its settings";
   }
 }
 
@@ -120,8 +120,23 @@ bool is_adapter(const Document& document) {
 
 }  // namespace
 
-Roles assign_roles(const Library& library, const Request& request, const Evidence& evidence) {
-  Roles roles;
+RuntimeChoice choose_runtime(const Library& library, const std::string& text) {
+  if (text.empty()) return {};
+  const Origin flag{.flag = "--runtime " + text};
+  const std::size_t at = text.find('@');
+  const std::string name = text.substr(0, at);
+  if (text.ends_with('@')) throw InputError(flag, "a release must follow the @");
+  if (name == "all") throw InputError(flag, "`all` is only for `check` and `report` on paths");
+  if (const Runtime* runtime = library.runtime(name))
+    return {runtime, at == std::string::npos ? "" : text.substr(at + 1)};
+  const std::string hint = did_you_mean(name, library.runtime_names());
+  throw InputError(flag, fmt::format("there is no runtime `{}`{}", name,
+                                     hint.empty() ? "; `kvcontract contracts` lists them" : hint));
+}
+
+Roles assign_roles(const Library& library, const Request& request, const Evidence& evidence,
+                   const RuntimeChoice& choice) {
+  Roles roles{choice};
   for (const Document& document : evidence.documents) {
     Role& role = roles.all.emplace_back(Role{&document, folder_identity(document.path),
                                              keys_of(document), dialect_of(library, document)});
@@ -129,26 +144,10 @@ Roles assign_roles(const Library& library, const Request& request, const Evidenc
     if (role.dialect != nullptr) role.why_skipped = why_no_model(*role.dialect, document);
     if (!role.why_skipped.empty()) role.dialect = nullptr;
   }
-  if (request.runtime.empty()) {
-    roles.runtime = runtime_of_files(library, roles.all);
-  } else {
-    const Origin flag{.flag = "--runtime " + request.runtime};
-    const std::size_t at = request.runtime.find('@');
-    const std::string name = request.runtime.substr(0, at);
-    if (at != std::string::npos) roles.asked_release = request.runtime.substr(at + 1);
-    if (request.runtime.ends_with('@')) throw InputError(flag, "a release must follow the @");
-    if (name == "all") throw InputError(flag, "`all` is only for `check` and `report` on paths");
-    roles.runtime = library.runtime(name);
-    if (roles.runtime == nullptr) {
-      const std::string hint = did_you_mean(name, library.runtime_names());
-      throw InputError(flag,
-                       fmt::format("there is no runtime `{}`{}", name,
-                                   hint.empty() ? "; `kvcontract contracts` lists them" : hint));
-    }
-  }
-  if (roles.runtime == nullptr) return roles;
+  if (choice.runtime == nullptr) roles.chosen.runtime = runtime_of_files(library, roles.all);
+  if (roles.chosen.runtime == nullptr) return roles;
   assign_flagged_files(library, request, roles);
-  assign_file_kinds(library, *roles.runtime, roles.all);
+  assign_file_kinds(library, *roles.chosen.runtime, roles.all);
   return roles;
 }
 

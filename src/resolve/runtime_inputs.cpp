@@ -23,9 +23,9 @@ std::string path_named_by(const Value& value, const Request& request) {
 
 std::vector<std::string> paths_named_by_flags(const Library& library, const Request& request,
                                               const Roles& roles) {
-  if (roles.runtime == nullptr || request.runtime_flags.empty()) return {};
-  const Contract& newest = roles.runtime->contract(roles.runtime->newest_release());
-  const RuntimeFlags flags = flags_of(library, newest, roles.asked_release, request, {});
+  if (roles.chosen.runtime == nullptr || request.runtime_flags.empty()) return {};
+  const Contract& newest = roles.chosen.runtime->contract(roles.chosen.runtime->newest_release());
+  const RuntimeFlags flags = flags_of(library, newest, roles.chosen.release, request, {});
   Value::List named{flags.model};
   for (const FileKind& kind : newest.files) named.push_back(flags.values[kind.flag]);
   std::vector<std::string> paths;

@@ -74,13 +74,18 @@ Value accepted_setting(const std::string& name, const Value& value, const Contra
 
 }  // namespace
 
+Setting split_setting(const std::string& text) {
+  Setting setting{.origin = {.flag = "--set " + text, .is_setting = true}};
+  std::tie(setting.name, setting.word) = split_assignment(text, setting.origin, "block_size=16");
+  setting.origin.key = setting.name;
+  return setting;
+}
+
 Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime,
                      const Library& library) {
   Value::Map values;
   for (const std::string& setting : settings) {
-    Origin origin{.flag = "--set " + setting};
-    const auto [name, word] = split_assignment(setting, origin, "block_size=16");
-    origin.key = name;
+    const auto [name, word, origin] = split_setting(setting);
     const Value value = accepted_setting(name, typed_word(word).from(origin), runtime, library);
     if (const auto [earlier, added] = values.emplace(name, value);
         !added && earlier->second != value) {
@@ -88,7 +93,7 @@ Value parse_settings(const std::vector<std::string>& settings, const Contract& r
                        fmt::format("`{}` is also set to {}", name, earlier->second.plain()));
     }
   }
-  return Value(values).from(Origin{.flag = "--set"});
+  return Value(values).from(Origin{.flag = "--set", .is_setting = true});
 }
 
 Observation parse_observation(const std::string& text, const Contract& runtime) {

@@ -17,6 +17,15 @@ struct Observation {
   Origin origin;
 };
 
+// One --set, of which the value has not been checked.
+struct Setting {
+  std::string name;
+  std::string word;
+  Origin origin;
+};
+
+Setting split_setting(const std::string& text);
+
 // A map from quantities to values. The library knows the dtypes that only some runtime has.
 Value parse_settings(const std::vector<std::string>& settings, const Contract& runtime,
                      const Library& library);

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -18,7 +17,6 @@ struct StoredWeights {
   std::string layer_prefix;                      // "model.layers."
   std::string outer_prefix;                      // "model."
   std::map<std::int64_t, const Weight*> layers;  // with the first weight of each
-  std::set<std::int64_t> sampled_layers;         // if there are any, no other is compared
 
   const Weight* find(std::string_view name) const;
   // The first weight whose name starts so.

@@ -36,7 +36,7 @@ void report_missing_parts(const Document& document, bool headers_only, Report& r
   report.findings.push_back({.rule = "missing-shard",
                              .message = message,
                              .labels = {{*document.other_parts[0].origin(), "it is listed here"}},
-                             .fix = "download or export the model again"});
+                             .fix = {"download or export the model again"}});
 }
 
 void report_unknown_types(const Document& document, Report& report) {

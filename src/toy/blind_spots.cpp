@@ -54,31 +54,18 @@ std::set<std::int64_t> SizeProfile::values_of(std::string_view quantity) const {
   return values;
 }
 
-SizeProfile profile_of(Binding& binding) {
-  Value::Map deployed;
-  binding.runtime.in_case({}, [&] {
-    for (const Quantity& quantity : quantities()) {
-      const Value value =
-          is_model_quantity(quantity.name) ? Value() : binding.runtime.get(quantity.name);
-      if (value.is(Value::Type::integer)) deployed.emplace(quantity.name, value);
-    }
-  });
-  const Model model = binding.models[0].model();
+SizeProfile profile_of(const Resolved& resolved) {
+  const std::vector<Layer>& layers = resolved.model()->layers;
+  std::vector<Value::Map> sizes = resolved.quantities_by_layer();
   SizeProfile profile;
-  for (std::size_t index = 0; index < model.layers.size(); ++index) {
-    profile.kinds.insert(model.layers[index].kind);
-    if (!attends(model.layers[index].kind)) continue;
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    profile.kinds.insert(layers[index].kind);
+    if (!attends(layers[index].kind)) continue;
     if (profile.layers.empty()) profile.first_attending_layer = static_cast<std::int64_t>(index);
-    Value::Map sizes = deployed;
-    for (const auto& [name, by_layer] : model.hparams) {
-      if (find_quantity(name)->type == Quantity::Type::count &&
-          by_layer[index].is(Value::Type::integer)) {
-        sizes.emplace(name, by_layer[index]);
-      }
-    }
-    if (!contains(profile.layers, sizes)) {
-      profile.layers.push_back(std::move(sizes));
-    }
+    std::erase_if(sizes[index], [](const auto& entry) {
+      return find_quantity(entry.first)->type != Quantity::Type::count;
+    });
+    add_once(profile.layers, sizes[index]);
   }
   return profile;
 }

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "core/model.h"
-#include "resolve/deployment.h"
+#include "resolve/resolved.h"
 
 namespace kvcontract {
 
-// A deployed model as a toy must keep it, or tell it apart.
+// The kinds of layer that a toy must keep, and the sizes that it must tell apart.
 struct SizeProfile {
   std::set<LayerKind> kinds;
   // The counts of each layer that attends and is unlike those before it, and of the deployment.
@@ -20,8 +20,8 @@ struct SizeProfile {
   std::set<std::int64_t> values_of(std::string_view quantity) const;
 };
 
-// The binding's model must lack nothing.
-SizeProfile profile_of(Binding& binding);
+// It must have a model.
+SizeProfile profile_of(const Resolved& resolved);
 
 struct BlindSpots {
   std::vector<std::string> confusions;   // known mistakes that change nothing, in any layer

@@ -56,8 +56,7 @@ class ToySearch {
   ToySearch(const Deployment& source, const Dialect& dialect, const Value::Map& wanted,
             const Deploy& deploy)
       : model_(source.models[0].file), dialect_(dialect), wanted_(wanted), deploy_(deploy) {
-    Binding binding(source);
-    source_ = profile_of(binding);
+    source_ = profile_of(Resolved(source));
     for (const Value::Map& layer : source_.layers) source_sizes_.insert(layer.begin(), layer.end());
     std::vector<SizeKeys> sizes = find_size_keys(model_);
     // These have a value in the toy even if no key states it.
@@ -86,9 +85,9 @@ class ToySearch {
     }
     Value keys = draft(best);
     const Deployment deployment = deploy_(keys);
-    Binding binding(deployment);
-    if (binding.models[0].missing()) refuse("this config cannot be made smaller");
-    const SizeProfile profile = profile_of(binding);
+    const Resolved resolved(deployment);
+    if (!resolved.model()) refuse("this config cannot be made smaller");
+    const SizeProfile profile = profile_of(resolved);
     for (const auto& [quantity, value] : wanted_) {
       if (!holds_setting(profile, quantity))
         refuse_at(value, fmt::format("no toy of this model can have this {}", quantity));
@@ -203,10 +202,10 @@ class ToySearch {
     }
     const Value keys = resized(model_, dialect_, patches, source_size("block_count"), sizes.back());
     const Deployment deployment = deploy_(keys);
-    Binding binding(deployment);
-    FamilyScope& model = binding.models[0];
+    const Resolved resolved(deployment);
+    FamilyScope& model = resolved.families()[0];
     Value::Map first_sizes = source_sizes_;
-    const Evaluation::Bound bound(binding.evaluation, "layer",
+    const Evaluation::Bound bound(model.evaluation(), "layer",
                                   std::min(source_.first_attending_layer, sizes.back() - 1));
     for (const Quantity& quantity : quantities()) {
       if (is_model_quantity(quantity.name))
@@ -223,9 +222,9 @@ class ToySearch {
   Flaws flaws_of(const Positions& positions, bool with_rules = true) const {
     try {
       const Deployment deployment = deploy_(draft(positions));
-      Binding binding(deployment);
-      if (binding.models[0].missing()) return {.unreadable = true};
-      const SizeProfile profile = profile_of(binding);
+      const Resolved resolved(deployment);
+      if (!resolved.model()) return {.unreadable = true};
+      const SizeProfile profile = profile_of(resolved);
       Flaws flaws{.other_kinds = profile.kinds != source_.kinds};
       for (const Dial& dial : dials_) {
         const std::string& quantity = dial.size.quantity;
@@ -242,7 +241,7 @@ class ToySearch {
         flaws.unmet_needs +=
             static_cast<int>(std::any_of(profile.layers.begin(), profile.layers.end(), breaks));
       }
-      const Comparisons comparisons = compare_all(binding);
+      const Comparisons comparisons = compare(resolved).comparisons;
       for (const Comparison* broken : comparisons.mismatches()) {
         flaws.errors += static_cast<int>(broken->mismatch->finding.severity < Severity::warning);
         flaws.warnings += static_cast<int>(broken->mismatch->finding.severity == Severity::warning);

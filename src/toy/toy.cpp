@@ -39,13 +39,13 @@ void require_unblocked(const Report& report) {
 }
 
 SizeProfile whole_profile(const Deployment& deployment) {
-  Binding binding(deployment);
+  const Resolved resolved(deployment);
   const Origin file{.file = deployment.models[0].file.document->path};
-  if (binding.models[0].missing()) {
-    require_unblocked(check(deployment));
+  if (!resolved.model()) {
+    require_unblocked(check(resolved));
     throw InputError(file, "we cannot tell this model's cache");
   }
-  SizeProfile profile = profile_of(binding);
+  SizeProfile profile = profile_of(resolved);
   if (profile.layers.empty())
     throw InputError(file, "this model has no attention, and so no sizes to confuse");
   return profile;
@@ -81,17 +81,15 @@ class ToyMaker {
       throw InputError({.file = request.paths[0]},
                        "there is no model here; give its config, or no path for a default one");
     }
-    if (given_.has_runtime) {
-      const std::string& release = given_.runtime->release;
-      request_.runtime = given_.runtime->name + (release.empty() ? "" : '@' + release);
-    }
+    if (given_.has_runtime)
+      runtime_ = {library.runtime(given_.runtime->name), given_.runtime->release};
     // The toy's own keys are to state these.
     Value::Map deployed;
-    for (const auto& setting : given_.settings.map())
+    for (const auto& setting : given_.overlay.settings.map())
       (is_model_quantity(setting.first) ? wanted_ : deployed).insert(setting);
-    given_.settings = Value(deployed).from(given_.settings);
+    given_.overlay.settings = Value(deployed).from(given_.overlay.settings);
     std::erase_if(request_.settings, [&](const std::string& setting) {
-      return wanted_.contains(setting.substr(0, setting.find('=')));
+      return wanted_.contains(split_setting(setting).name);
     });
   }
 
@@ -111,7 +109,7 @@ class ToyMaker {
     if (toy.config[recipe().file.text("family_key")].is_known()) toy.config = marked(toy.config);
 
     const Deployment made = deploy(toy.config);
-    toy.report = check(made);
+    toy.report = check(Resolved(made));
     const SizeProfile profile = whole_profile(made);
     toy.hidden_by_toy = hidden_by(profile);
     for (const LayerKind kind : given_profile.value_or(profile).kinds) {
@@ -126,7 +124,8 @@ class ToyMaker {
   Deployment deploy(const Value& keys) const {
     Evidence evidence{files_of_settings(given_)};
     evidence.documents.push_back(config_document(keys));
-    return gather(library_, request_, std::make_shared<const Evidence>(std::move(evidence)))[0];
+    return gather(library_, request_, std::make_shared<const Evidence>(std::move(evidence)),
+                  runtime_)[0];
   }
 
   static Value stand_in(const std::string& architecture) {
@@ -145,7 +144,7 @@ class ToyMaker {
     const std::string architecture = given_.models[0].file.family_name.plain();
     Value keys = stand_in(architecture);
     const Deployment deployment = deploy(keys);
-    if (!deployment.models[0].file.family_known || Binding(deployment).models[0].missing()) {
+    if (!deployment.models[0].file.family_known || !Resolved(deployment).model()) {
       throw InputError({.file = toy.source_path},
                        fmt::format("we know no config for the architecture `{}`; give the one that "
                                    "this file was made from",
@@ -160,6 +159,7 @@ class ToyMaker {
   const Library& library_;
   Request request_;
   Deployment given_;
+  RuntimeChoice runtime_;
   Value::Map wanted_;
 };
 

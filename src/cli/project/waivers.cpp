@@ -11,9 +11,12 @@ namespace kvcontract {
 namespace {
 
 // A flag may be named without its dashes, and a file, with all in it, by the end of its path.
-bool names(const std::string& waiver, const std::string& subject) {
-  return bare_name(waiver) == bare_name(subject) || subject.ends_with('/' + waiver) ||
-         subject.ends_with(" in " + waiver);
+bool names(const std::string& waiver, const Unchecked& item) {
+  const auto is_path = [&](const std::string& path) {
+    return path == waiver || path.ends_with('/' + waiver);
+  };
+  return bare_name(waiver) == bare_name(item.subject) || is_path(item.subject) ||
+         is_path(item.within);
 }
 
 // Returns whether the report needed it.
@@ -27,7 +30,7 @@ bool waive(const std::string& rule, const std::string& reason, Report& report) {
   }
   for (Unchecked& item : report.unchecked) {
     const bool is_waivable = item.kind == Unchecked::Kind::open || item.is_unmodelled;
-    if (!is_waivable || !names(rule, item.subject)) continue;
+    if (!is_waivable || !names(rule, item)) continue;
     item.kind = Unchecked::Kind::skipped;
     item.reason = "not checked, and waived: " + reason;
     needed = true;
@@ -45,7 +48,7 @@ Finding unused_waiver(const std::string& rule, const Value& reason, std::span<Re
           .message = fmt::format("`{}` is waived, but nothing breaks it{}", rule,
                                  did_you_mean(rule, broken)),
           .labels = {{*reason.origin(), ""}},
-          .fix = "remove the waiver, so that it cannot hide a new fault"};
+          .fix = {"remove the waiver, so that it cannot hide a new fault"}};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "check/unknown_values.h"
+#include "check/settings_used.h"
 
 #include <fmt/core.h>
 
@@ -34,13 +34,45 @@ bool is_described(RuntimeScope& runtime, const std::string& name, const std::str
 
 }  // namespace
 
-void list_unknown_values(RuntimeScope& runtime, Report& report) {
+void note_overrides(const Resolved& resolved, Report& report) {
+  const Resolved without(resolved.deployment(), {});
+  for (const auto& [name, value] : resolved.overlay().settings.map()) {
+    if (!value.origin_or().is_setting) continue;  // it is from a log
+    try {
+      const std::vector<Statement> stated = without.statements(name);
+      if (stated.empty() || !stated[0].value.has_content() || stated[0].value == value) continue;
+      report.findings.push_back(
+          {.rule = "overridden",
+           .severity = Severity::note,
+           .message = fmt::format("{} overrides the {} that {} gives", value.origin()->flag,
+                                  stated[0].value.plain(), stated[0].source),
+           .labels = {{*stated[0].value.origin(), ""}}});
+    } catch (const InputError&) {
+      continue;  // the setting stands in for a key that cannot be read
+    }
+  }
+}
+
+void list_unchecked_settings(const Deployment& deployment, Report& report) {
+  constexpr std::string_view sizes_of_memory[] = {"batch_size", "cache_dtype", "seq_len"};
+  for (const auto& [name, value] : deployment.overlay.settings.map()) {
+    const bool is_unsharded = name.ends_with("_parallel") && value == 1;
+    if (deployment.has_runtime || is_model_quantity(name) || contains(sizes_of_memory, name) ||
+        is_unsharded)
+      continue;
+    report.unchecked.push_back(unmodelled(
+        name, fmt::format("only a runtime has limits on {}; name one with --runtime", name),
+        value.origin_or()));
+  }
+}
+
+void list_unknown_values(const Resolved& resolved, Report& report) {
+  RuntimeScope& runtime = resolved.runtime();
   const Contract& contract = runtime.contract();
   for (const std::string& name : contract.quantity_names()) {
     const Value::List& declared = contract.declared_values(name);
     if (declared.empty() || is_blamed(name, report)) continue;
-    std::vector<Statement> stated;
-    runtime.in_case({}, [&] { stated = runtime.statements(name); });
+    const std::vector<Statement> stated = resolved.statements(name);
     if (stated.empty() || !stated[0].value.is(Value::Type::text)) continue;
     const std::string& word = stated[0].value.text();
     if (is_described(runtime, name, word)) continue;

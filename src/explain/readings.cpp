@@ -1,14 +1,12 @@
-#include "explain/ranking.h"
+#include "explain/readings.h"
 
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <tuple>
 
 #include "core/lists.h"
-#include "explain/clashes.h"
 
 namespace kvcontract {
 namespace {
@@ -18,38 +16,10 @@ constexpr std::size_t traceback_tail_bytes = 400;
 constexpr std::int64_t most_packed_values = 16;
 constexpr std::int64_t guessed_degrees[] = {2, 4, 8};
 
-// Less is better in each.
-struct Doubt {
-  enum Match { exact, open_ended, scaled };
-  Match match = exact;
-  bool guesses_shards = false;
-  bool is_unprinted = false;
-  bool is_unnamed = false;
-  bool is_supposed = false;   // a confusion, where a broken limit is there for certain
-  bool is_unspelled = false;  // the error's axes are not those of heads
-  bool is_untraced = false;   // the traceback does not mention such a tensor
-  bool blames_data = false;
-
-  auto rank() const {
-    return std::tuple(match == scaled, guesses_shards, match, is_unprinted, is_unnamed, is_supposed,
-                      is_unspelled, is_untraced, blames_data);
-  }
-  // Where the log shows several ranks, shards are no wild guess.
-  bool ties_with(const Doubt& best, bool shows_ranks) const {
-    return match == best.match && is_unprinted == best.is_unprinted &&
-           is_unnamed == best.is_unnamed && (shows_ranks || guesses_shards == best.guesses_shards);
-  }
-};
-
-struct Candidate {
-  Reading reading;
-  Doubt doubt;
-  Clash clash;
-};
-
 // How a pair gives a clash, and the free factor that each side then has.
 struct Fitting {
-  Doubt::Match match = Doubt::exact;
+  enum Match { exact, open_ended, scaled };
+  Match match = exact;
   std::int64_t left_factor = 1;
   std::int64_t right_factor = 1;
   std::string unit;
@@ -77,9 +47,9 @@ void add_factor(Product& product, std::int64_t size, const std::string& unit) {
   if (size != 1) product.factors.insert(product.factors.begin(), {.unit = unit, .size = size});
 }
 
-class Ranker {
+class ReadingFinder {
  public:
-  Ranker(const LoggedError& error, ModelSizes& model)
+  ReadingFinder(const LoggedError& error, ModelSizes& model)
       : error_(error),
         model_(model),
         shards_(stated_shards(model.layers)),
@@ -96,6 +66,8 @@ class Ranker {
     if (std::int64_t layer = 0;
         RE2::PartialMatch(name_.text, layer_number, &layer) && layer < std::ssize(model.layers))
       layer_ = layer;
+    static const RE2 later_rank(R"((?i)rank ?\[?[1-9]|[_ ]TP[1-9])", RE2::Latin1);
+    shows_ranks_ = RE2::PartialMatch(error.context, later_rank);
     Sizes axes = error.left;
     std::erase(axes, 1);
     if (axes.size() == 2 && clashes_.size() == 1 && error.message->kind == Message::Kind::equal)
@@ -105,7 +77,7 @@ class Ranker {
       std::erase_if(clashes_, [](const Clash& clash) { return !clash.is_whole; });
   }
 
-  std::vector<Reading> rank() {
+  std::vector<Reading> find() {
     if (clashes_.empty() || name_.has(known_sizes().unrelated_names)) return {};
     try_pairs(model_.pairs(shards_.value_or(1)), shards_.value_or(1), false);
     if (shards_ > 1) try_pairs(model_.pairs(1), 1, false);  // it may be before the split
@@ -142,8 +114,8 @@ class Ranker {
         for (const bool left_is_right : {false, true}) {
           const auto fitting = fit(pair, clash, left_is_right, shards);
           // A free factor and a free number of shards would together fit nearly anything.
-          if (!fitting || (fitting->match == Doubt::scaled && guesses_shards)) continue;
-          add_candidate({pair, left_is_right, guesses_shards ? shards : 0}, clash, *fitting,
+          if (!fitting || (fitting->match == Fitting::scaled && guesses_shards)) continue;
+          add_candidate({pair, left_is_right, guesses_shards ? shards : 0, clash}, *fitting,
                         shards);
         }
       }
@@ -162,20 +134,20 @@ class Ranker {
       const std::int64_t other = left_is_right ? clash.right : clash.left;
       if (clash.kind == Clash::Kind::right_is_multiple || pair.right.size() != own || other <= own)
         return std::nullopt;
-      return Fitting{Doubt::open_ended};
+      return Fitting{Fitting::open_ended};
     }
     const std::int64_t left = (left_is_right ? pair.right : pair.wrong).size().value_or(1);
     const std::int64_t right = (left_is_right ? pair.wrong : pair.right).size().value_or(1);
     if (clash.kind == Clash::Kind::left_is_least) {
-      const bool is_heads = pair.right.factors.size() == 1 && !pair.is_rival;
+      const bool is_heads = pair.right.factors.size() == 1 && !pair.is_mixup;
       if (!is_heads || left < clash.left || right != clash.right) return std::nullopt;
-      return Fitting{Doubt::open_ended};
+      return Fitting{Fitting::open_ended};
     }
     if (clash.kind == Clash::Kind::right_is_multiple) {
       if (clash.left != left || clash.right % right != 0) return std::nullopt;
       const std::int64_t open = clash.right / right;
       const bool is_exact = open == 1 || is_head_count(open, shards);
-      return Fitting{.match = is_exact ? Doubt::exact : Doubt::scaled, .right_factor = open};
+      return Fitting{.match = is_exact ? Fitting::exact : Fitting::scaled, .right_factor = open};
     }
     if (clash.left == left && clash.right == right) return Fitting{};
     if (left % clash.left == 0 && right % clash.right == 0 &&
@@ -187,26 +159,27 @@ class Ranker {
     const std::int64_t factor = clash.left / left;
     if (clash.left % left != 0 || clash.right % right != 0 || clash.right / right != factor)
       return std::nullopt;
-    if (!pair.per.empty()) return Fitting{Doubt::exact, factor, factor, pair.per};
+    if (!pair.per.empty()) return Fitting{Fitting::exact, factor, factor, pair.per};
     if (pair.right.factors.size() > 1 && has_value("embedding_length", factor))
-      return Fitting{Doubt::exact, factor, factor, "inputs"};  // a whole weight
+      return Fitting{Fitting::exact, factor, factor, "inputs"};  // a whole weight
     return is_landmark(clash) ? std::nullopt
-                              : std::optional(Fitting{Doubt::scaled, factor, factor});
+                              : std::optional(Fitting{Fitting::scaled, factor, factor});
   }
 
-  void add_candidate(Reading reading, const Clash& clash, const Fitting& fitting,
-                     std::int64_t shards) {
+  void add_candidate(Reading reading, const Fitting& fitting, std::int64_t shards) {
     SizePair& pair = reading.pair;
+    const Clash& clash = reading.clash;
     Product& left = reading.left_is_right ? pair.right : pair.wrong;
     Product& right = reading.left_is_right ? pair.wrong : pair.right;
     const auto wrong_side = reading.left_is_right ? Message::Side::right : Message::Side::left;
-    reading.is_exact = fitting.match != Doubt::scaled && reading.guessed_shards == 0;
-    reading.is_printed = pair.cause.factor.empty() && pair.wrong_value.is_known() &&
-                         value_at(model_.printed, pair.quantity) == pair.wrong_value;
-    const Doubt doubt{
-        .match = fitting.match,
+    const bool is_printed = pair.cause.factor.empty() && pair.wrong_value.is_known() &&
+                            value_at(model_.printed, pair.quantity) == pair.wrong_value;
+    reading.objections = {
+        .needs_free_factor = fitting.match == Fitting::scaled,
+        .guesses_shards_blindly = reading.guessed_shards > 0 && !shows_ranks_,
         .guesses_shards = reading.guessed_shards > 0,
-        .is_unprinted = !reading.is_printed,
+        .is_open_ended = fitting.match == Fitting::open_ended,
+        .is_unprinted = !is_printed,
         .is_unnamed = !name_.has(pair.names),
         .is_supposed = pair.cause.constraint.empty(),
         .is_unspelled = !spells(error_.left, left, shards) && !spells(error_.right, right, shards),
@@ -216,7 +189,7 @@ class Ranker {
       pair.wrong = {{{.unit = "tokens", .size = std::max(clash.left, clash.right)}}};
     add_factor(left, fitting.left_factor, fitting.unit);
     add_factor(right, fitting.right_factor, fitting.unit);
-    candidates_.push_back({std::move(reading), doubt, clash});
+    candidates_.push_back(std::move(reading));
   }
 
   // Whether a shape has the product's factors for axes, or has its size beside what a cache has.
@@ -232,7 +205,7 @@ class Ranker {
     }
     if (product.factors.size() != 1) return !product.factors.empty();
     return std::ranges::any_of(axes, [&](std::int64_t size) {
-      return product.factors[0].unit.ends_with("heads") ? has_value("key_length", size)
+      return product.factors[0].axis.ends_with("_head") ? has_value("key_length", size)
                                                         : size > 1 && is_head_count(size, shards);
     });
   }
@@ -269,19 +242,19 @@ class Ranker {
 
   // Packing, sharding and other parts of a model all change sizes by powers of two, and much has
   // the embedding's width. So two such numbers and nothing else may well be a coincidence.
-  bool stands_alone(const Candidate& first) {
+  bool stands_alone(const Reading& first) {
     const Clash& clash = first.clash;
-    const Doubt& doubt = first.doubt;
-    if (doubt.match != Doubt::exact || doubt.guesses_shards || !clash.is_whole ||
-        may_be_of_embedding(clash) || first.reading.pair.blames_model)
+    const Objections& against = first.objections;
+    if (!first.is_exact() || against.is_open_ended || !clash.is_whole ||
+        may_be_of_embedding(clash) || first.pair.blames_model)
       return false;
-    if (!doubt.is_unnamed || !doubt.is_unprinted) return true;
+    if (!against.is_unnamed || !against.is_unprinted) return true;
     if (!name_.text.empty() || error_.message->is_guess || is_landmark(clash)) return false;
     // The shape that is blamed may have the right size already, on another axis.
-    const Product& sound = first.reading.pair.right;
-    const Sizes& blamed = first.reading.left_is_right ? error_.right : error_.left;
+    const Product& sound = first.pair.right;
+    const Sizes& blamed = first.left_is_right ? error_.right : error_.left;
     if (sound.factors.size() == 1 && contains(blamed, sound.size())) return false;
-    if (!doubt.is_unspelled || !doubt.is_untraced) return true;
+    if (!against.is_unspelled || !against.is_untraced) return true;
     const auto odd_part = [](std::uint64_t size) { return size >> std::countr_zero(size); };
     return odd_part(clash.left) != odd_part(clash.right) &&
            !has_value("embedding_length", clash.left) &&
@@ -290,32 +263,28 @@ class Ranker {
 
   std::vector<Reading> best() {
     // A tensor whose name says what it is cannot have another's size.
-    std::erase_if(candidates_, [&](const Candidate& candidate) {
-      return name_is_known_ && candidate.doubt.is_unnamed;
+    std::erase_if(candidates_, [&](const Reading& candidate) {
+      return name_is_known_ && candidate.objections.is_unnamed;
     });
-    std::stable_sort(
-        candidates_.begin(), candidates_.end(),
-        [](const Candidate& a, const Candidate& b) { return a.doubt.rank() < b.doubt.rank(); });
+    rank(candidates_);
     std::vector<Reading> readings;
-    static const RE2 later_rank(R"((?i)rank ?\[?[1-9]|[_ ]TP[1-9])", RE2::Latin1);
-    const bool shows_ranks = RE2::PartialMatch(error_.context, later_rank);
-    bool is_tied = false;
-    for (const Candidate& candidate : candidates_) {
+    for (const Reading& candidate : candidates_) {
       const auto same = [&](const Reading& other) {
         const Cause& kept = other.pair.cause;
-        const Cause& cause = candidate.reading.pair.cause;
+        const Cause& cause = candidate.pair.cause;
         const bool mirrors =
             !kept.used.empty() && kept.used == cause.instead_of && kept.instead_of == cause.used;
-        return kept == cause || (mirrors && candidate.doubt.blames_data);
+        return kept == cause || (mirrors && candidate.objections.blames_data);
       };
-      if (std::any_of(readings.begin(), readings.end(), same) || readings.size() == most_readings)
-        continue;
-      const bool ties = candidate.doubt.ties_with(candidates_[0].doubt, shows_ranks);
-      if (!ties && candidate.doubt.match == Doubt::scaled) continue;
-      is_tied = is_tied || (ties && !readings.empty());
-      readings.push_back(candidate.reading);
+      const bool is_far_fetched = candidate.objections.needs_free_factor &&
+                                  candidates_[0].objections.outweighs(candidate.objections);
+      if (readings.size() < most_readings && !is_far_fetched &&
+          std::ranges::none_of(readings, same))
+        readings.push_back(candidate);
     }
-    if (readings.empty() || is_tied || !stands_alone(candidates_[0])) return readings;
+    if (readings.empty() || confidence_in_first(readings) != Confidence::likely ||
+        !stands_alone(readings[0]))
+      return readings;
     readings[0].pair.cause.confidence = Confidence::likely;
     std::erase_if(readings, [](const Reading& reading) { return reading.guessed_shards > 0; });
     return readings;
@@ -331,13 +300,14 @@ class Ranker {
   Size agreeing_axis_;  // of a matrix with one wrong axis
   std::map<std::int64_t, bool> landmarks_;
   bool name_is_known_ = false;
-  std::vector<Candidate> candidates_;
+  bool shows_ranks_ = false;
+  std::vector<Reading> candidates_;
 };
 
 }  // namespace
 
 std::vector<Reading> rank_readings(const LoggedError& error, ModelSizes& model) {
-  return model.layers.empty() ? std::vector<Reading>() : Ranker(error, model).rank();
+  return model.layers.empty() ? std::vector<Reading>() : ReadingFinder(error, model).find();
 }
 
 }  // namespace kvcontract

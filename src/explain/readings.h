@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "explain/logged_error.h"
+#include "check/ranking.h"
+#include "explain/clashes.h"
 #include "explain/size_pairs.h"
 
 namespace kvcontract {
@@ -13,8 +14,10 @@ struct Reading {
   SizePair pair;  // its products are those of the clash, free factors included
   bool left_is_right = false;
   std::int64_t guessed_shards = 0;  // the tensor_parallel that it needs, if nothing states one
-  bool is_exact = false;            // it takes no free factor, and no guess at the shards
-  bool is_printed = false;          // the log prints the wrong value as the quantity's
+  Clash clash;
+  Objections objections;
+
+  bool is_exact() const { return !objections.needs_free_factor && !objections.guesses_shards; }
 };
 
 // One for each cause that fits, the likeliest first and with its confidence set.
