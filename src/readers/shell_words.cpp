@@ -84,10 +84,12 @@ class WordSplitter {
       if (quote != '\'' && take_continuation()) continue;
       if (rest_.empty()) refuse(fmt::format("a {} is never closed", quote));
       const char c = take();
+      if (quote == '\'' && c != quote) {
+        word.text += c;
+        continue;
+      }
       if (quote == 0 ? is_among(c, "'\"") : c == quote) {
         quote = quote == 0 ? c : '\0';
-      } else if (quote == '\'') {
-        word.text += c;
       } else if (c == '\\' && quote == 0 && is_at_trailing_space()) {
         refuse(
             "a space follows the backslash at the end of a line, so a shell ends the command "

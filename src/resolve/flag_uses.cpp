@@ -77,7 +77,7 @@ bool is_padded_secret(const std::string& word) {
   return !is_variable_name && word.find_first_not_of('=', equals) == std::string::npos;
 }
 
-void doubt_if_swallowing(std::span<const Word> values, const std::string& owner,
+void decline_if_swallowing(std::span<const Word> values, const std::string& owner,
                          const Origin& place, const FlagSyntax& syntax, FlagUses& out) {
   const std::string noun = swallowed_by(values, syntax);
   if (noun.empty()) return;
@@ -142,7 +142,7 @@ class WordReader {
       return;
     }
     const Word value{word.text.substr(use.name.size() + 1), word.kind};
-    doubt_if_swallowing({&value, 1}, '`' + use.name + '`', use.name_place, syntax_, out_);
+    decline_if_swallowing({&value, 1}, '`' + use.name + '`', use.name_place, syntax_, out_);
     for (const FlagMatch& match : syntax_.match_variable(use.name))
       offer(match, value_of_words(match, {&value, 1}), use);
     add(std::move(use), word.place);
@@ -198,7 +198,7 @@ class WordReader {
     if (use.spelling != nullptr && use.read.refusal.empty()) {
       const Word joined{word.text.substr(std::min(use.name.size() + 1, word.text.size())),
                         word.kind};
-      doubt_if_swallowing(
+      decline_if_swallowing(
           taken == 0 ? std::span(&joined, 1) : std::span<const Word>(words_).subspan(next_, taken),
           '`' + use.name + '`', use.name_place, syntax_, out_);
     }
@@ -226,7 +226,7 @@ class WordReader {
 
     if (names_model(word)) {
       out_.model = Value(word.text).from(place);
-      doubt_if_swallowing({&word, 1}, "the model's name", place, syntax_, out_);
+      decline_if_swallowing({&word, 1}, "the model's name", place, syntax_, out_);
     } else if (word.kind == Word::Kind::expansion) {
       out_.not_understood.emplace_back(
           place, "a shell would expand a word here to flags that we cannot see; write them out");
@@ -289,7 +289,7 @@ bool screen_key(const FlagUse& use, const Value& keys, const FlagSyntax& syntax,
   }
   if (stated.is(Value::Type::text) && use.read.refusal.empty()) {
     const Word value{stated.text()};
-    doubt_if_swallowing({&value, 1}, '`' + use.name + '`', use.name_place, syntax, out);
+    decline_if_swallowing({&value, 1}, '`' + use.name + '`', use.name_place, syntax, out);
   }
   return true;
 }

@@ -197,9 +197,9 @@ class FlagClassifier {
   void refuse(Finding finding) {
     if (syntax_.is_complete()) return result_.findings.push_back(std::move(finding));
     const Origin& place = finding.labels[0].origin;
-    const char* doubt = syntax_.has_table() ? "we lack the flags of this release, and " : "";
+    const char* caveat = syntax_.has_table() ? "we lack the flags of this release, and " : "";
     result_.unchecked.push_back(
-        unmodelled(place.key.empty() ? finding.rule : place.key, doubt + finding.message, place));
+        unmodelled(place.key.empty() ? finding.rule : place.key, caveat + finding.message, place));
   }
 
   void pass_over(const FlagUse& use) {
@@ -284,7 +284,7 @@ class FlagClassifier {
            .severity = Severity::warning,
            .message = fmt::format("`{}` replaces all that `{}` sets", use.name, earlier->name),
            .labels = {{use.name_place, ""}},
-           .fix = "give every member in the same way"});
+           .fix = {"give every member in the same way"}});
       slot = {};
     }
     if (flag.adds_up && slot.is_known() && value.is_known()) {
