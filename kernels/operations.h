@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/mask.h"
 #include "kernels/views.h"
 
 namespace kvcontract {
@@ -43,8 +44,9 @@ struct Attention {
   std::span<const float> sinks;         // [query_heads], or empty
 
   constexpr std::int64_t batch_size() const { return std::ssize(seq_lens); }
+  constexpr Mask mask() const { return window > 0 ? Mask::window(window) : Mask::causal(); }
   constexpr std::int64_t first_visible(std::int64_t position) const {
-    return window > 0 && position >= window ? position - window + 1 : 0;
+    return mask().first_visible(position);
   }
   constexpr CacheRow locate(std::int64_t sequence, std::int64_t token, std::int64_t kv_head) const {
     return {block_table[sequence * table_width + token / cache.block_size],

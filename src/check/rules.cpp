@@ -7,40 +7,10 @@
 #include "core/quantity.h"
 #include "core/text.h"
 #include "language/functions.h"
+#include "language/judgement.h"
 
 namespace kvcontract {
 namespace {
-
-// A rule, in one case of the indices.
-struct Judgement {
-  enum class Result { idle, holds, undecided, broken };
-  Result result = Result::idle;
-  std::vector<std::string> remaining;  // the alternatives that hold
-  Trace trace;
-};
-
-Judgement judge(Scope& scope, const Rule& rule) {
-  using Result = Judgement::Result;
-  const Evaluation::Tracer condition(scope.evaluation());
-  const auto applies = scope.holds(rule.when);
-  if (applies == false) return {};
-
-  const Evaluation::Tracer trace(scope.evaluation());
-  Judgement judgement{.result = Result::broken};
-  for (const auto& [name, requirement] : rule.alternatives) {
-    const auto holds = truth_of(scope.evaluate(requirement));
-    if (holds == true) judgement.remaining.push_back(name);
-    if (!holds) judgement.result = Result::undecided;
-  }
-  judgement.trace = trace;
-  if (!judgement.remaining.empty()) {
-    judgement.result = applies ? Result::holds : Result::idle;
-  } else if (!applies) {
-    judgement.result = Result::undecided;
-    judgement.trace.add(condition);
-  }
-  return judgement;
-}
 
 void add_label(const Value& value, std::string text, Finding& finding) {
   if (value.is_users() && finding.labels.size() < 6)

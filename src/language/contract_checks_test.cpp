@@ -67,7 +67,7 @@ TEST(ContractChecks, RefuseSlipsInARuntime) {
       {"axes.slto.size = 4", "8:6", "`slot`"},
       {"quantities.blok_size = 12", "8:24", "`block_size`"},
       {"define.has_kernel = false", "8:21", "`has_kernels`"},
-      {"define.spare = 1", "8:16", "nothing reads it"},
+      {"[[versions]]\nsince = '2'\ndefine.spare = 1", "10:16", "nothing reads it"},
       {"tensors.key_cahce = false", "8:21", "`key_cache`"},
       {"tensors.key_cahce = 'block slot'", "8:21", "`key_cache`"},
       {"tensors.cahce = 'block slot'", "8:17", "`cache`"},
@@ -99,13 +99,13 @@ TEST(ContractChecks, RefuseSlipsInAFamily) {
 
 TEST(ContractChecks, AllowWhatIsMeant) {
   for (const char* text :
-       {"define.has_kernels = false", "define.spare = 1\nexports = ['spare']",
+       {"define.has_kernels = false", "define.for_heirs = 1", "rules.config-is-given = false",
         "rules.r.require = 'model.keys.any_key ?? model.file.other'",
         "define.rank_k_heads = 1\nrules.r.require = 'rank_k_heads'",
         "tensors.key_caches = 'block slot'",
         "rules.r.require = 'flags.old'\n[[versions]]\nuntil = '1'\nflags.old = {}",
         ("[[versions]]\nsince = '2'\nrules.r.require = true\n"
-        "[[versions]]\nsince = '1'\nrules.r = false")}) {
+         "[[versions]]\nsince = '1'\nrules.r = false")}) {
     EXPECT_EQ(refusal_of(std::string(runtime_head) + text), "") << text;
   }
 }
@@ -174,8 +174,8 @@ TEST(BuiltInContracts, RuntimesReadNoRawKeysOfAModel) {
   const Library library;
   for (const std::string& name : library.runtime_names()) {
     const Runtime& runtime = *library.runtime(name);
-    // What is exported is for users' contracts, and counts as a raw read where it is used.
-    const std::vector<std::string> exported = Table(runtime.table()).texts("exports");
+    // These are for users' contracts, and count as raw reads where they are used.
+    const std::vector<std::string> exported = {"model_keys", "weights_format"};
     for (const std::string& release : runtime.release_names()) {
       Contract contract = runtime.contract(release);
       for (const std::string& definition : exported) contract.definitions[definition] = {};

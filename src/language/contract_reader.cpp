@@ -245,8 +245,7 @@ CommandLineRules read_command_line(const Table& runtime) {
 Contract read_common(const Table& table, const std::vector<std::string>& other_keys) {
   table.allow(other_keys + std::vector<std::string>{"about", "extends", "define", "indices", "axes",
                                                     "rules", "files", "layer_prefixes", "weights",
-                                                    "outer_weights", "packings", "example_base",
-                                                    "exports"});
+                                                    "outer_weights", "packings", "example_base"});
   for (const char* key :
        {"rules", "tensors", "operands", "operations", "quantities", "weights", "flags"}) {
     if (table[key].is(Value::Type::map) && table[key].map().size() > limits::entries) {
@@ -264,10 +263,6 @@ Contract read_common(const Table& table, const std::vector<std::string>& other_k
       refuse_at(value, fmt::format("`{}` is a quantity, so it does not go under `define`", name));
     }
     contract.definitions[name] = parse_expression(value);
-  }
-  for (const Value& name : table.items("exports", Value::Type::text)) {
-    if (!contract.definitions.contains(name.text()))
-      refuse_at(name, fmt::format("there is no `{}` under `define`", name.text()));
   }
   for (const auto& [name, value] : table.entries("indices")) {
     contract.indices[name] = parse_expression(value);

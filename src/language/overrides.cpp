@@ -24,6 +24,9 @@ constexpr const char* programs_definitions[] = {
     "attention_alibi", "attention_sinks", "attention_soft_cap", "declines",    "extra_layers",
     "has_kernels",     "latent",          "seq_len_is_prompt",  "shared_with", "unused_window"};
 
+// A contract that was written when these were built in may still remove them.
+constexpr const char* retired_rules[] = {"config-is-given", "state-not-counted"};
+
 // Tables in which `false` removes an entry.
 constexpr const char* tables_of_entries[] = {
     "axes",       "entry_points",  "files",    "flags", "indices", "inert",   "operands",
@@ -55,7 +58,7 @@ void check_entries(const Value& base, const Value& over, const char* key, bool i
   std::erase_if(untouched, [&](const std::string& name) { return over[key][name].is_known(); });
   for (const auto& [name, entry] : members_of(over[key])) {
     if (base[key][name].is_known()) continue;
-    if (entry == false) {
+    if (entry == false && !contains(retired_rules, name)) {
       refuse_at(entry, fmt::format("there is no `{}` in `{}` to remove{}", name, key,
                                    did_you_mean(name, inherited)));
     }
@@ -68,14 +71,16 @@ void check_new_names(const Value& base, const Value& over, bool is_amendment,
   std::vector<std::string> inherited;
   for (const Quantity& quantity : quantities()) inherited.emplace_back(quantity.name);
   for (const char* key : {"define", "quantities", "indices"}) add_names(base[key], inherited);
-  const std::vector<std::string> exported = Table(over).texts("exports");
+  // A contract may define a name for those that extend it, but a version only changes what is
+  // there.
+  const bool is_version = over["since"].is_known() || over["until"].is_known();
   std::vector<std::string> known = inherited;
   known.insert(known.end(), std::begin(programs_definitions), std::end(programs_definitions));
   for (const char* key : {"define", "quantities", "indices"}) {
     for (const auto& [name, value] : members_of(over[key])) {
-      if (contains(known, name) || contains(exported, name)) continue;
+      if (contains(known, name)) continue;
       const std::string hint = did_you_mean(name, known);
-      if ((is_amendment || !hint.empty()) && !is_used(name))
+      if ((is_version || !hint.empty()) && !is_used(name))
         refuse_at(value, fmt::format("`{}` is new, and nothing reads it{}", name, hint));
       if (is_amendment) refuse_near_miss(name, value, inherited);
     }

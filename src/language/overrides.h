@@ -14,8 +14,7 @@ namespace kvcontract {
 Value overridden(const Value& base, const Value& over);
 
 // Throws InputError where `over` removes what `base` lacks, or adds what looks meant to change it.
-// An amendment is a version, or a contract that says what it extends: all the definitions that it
-// adds must be used.
+// An amendment is a version, or a contract that says what it extends.
 void check_overrides(const Value& base, const Value& over, bool is_amendment,
                      const std::function<bool(const std::string& name)>& is_used);
 

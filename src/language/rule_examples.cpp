@@ -9,6 +9,7 @@
 #include "core/lists.h"
 #include "core/text.h"
 #include "language/example_scope.h"
+#include "language/judgement.h"
 #include "readers/table.h"
 
 namespace kvcontract {
@@ -20,8 +21,7 @@ struct PlacedRule {
   const Rule* rule = nullptr;
 };
 
-// The first that applies to any layer or rank is the outcome for all.
-enum class Outcome { broken, unknown, holds, idle };
+using Result = Judgement::Result;
 
 const Rule* find_rule(const Contract& contract, const std::string& id) {
   const auto found = std::ranges::find(contract.rules, id, &Rule::id);
@@ -67,20 +67,8 @@ std::unique_ptr<ExampleScope> scope_of(const Library& library, const WrittenRule
   return std::make_unique<ExampleScope>(*written.dialect, contract, example);
 }
 
-Outcome outcome_in_case(Scope& scope, const Rule& rule) {
-  const auto applies = scope.holds(rule.when);
-  if (applies != true) return applies ? Outcome::idle : Outcome::unknown;
-  Outcome outcome = Outcome::broken;
-  for (const auto& [name, requirement] : rule.alternatives) {
-    const auto holds = truth_of(scope.evaluate(requirement));
-    if (holds == true) return Outcome::holds;
-    if (!holds) outcome = Outcome::unknown;
-  }
-  return outcome;
-}
-
 struct Trial {
-  Outcome outcome = Outcome::idle;
+  Result outcome = Result::idle;
   std::string message;
   std::vector<std::string> unknown_quantities;
 };
@@ -88,12 +76,11 @@ struct Trial {
 Trial try_rule(Scope& scope, const Rule& rule) {
   Trial trial;
   scope.for_each_case([&] {
-    const Evaluation::Tracer trace(scope.evaluation());
-    const Outcome outcome = outcome_in_case(scope, rule);
+    const auto [outcome, remaining, trace] = judge(scope, rule);
     for (const auto& [name, value] : trace.quantities) {
       if (value.is(Value::Type::unknown)) add_once(trial.unknown_quantities, name);
     }
-    if (outcome == Outcome::broken && trial.outcome != Outcome::broken) {
+    if (outcome == Result::broken && trial.outcome != Result::broken) {
       trial.message = scope.render(rule.advice.message);
       // A finding renders these too, so a mistake in one should show here.
       scope.render(rule.advice.fix);
@@ -106,14 +93,14 @@ Trial try_rule(Scope& scope, const Rule& rule) {
 
 std::string describe(const Trial& trial) {
   switch (trial.outcome) {
-    case Outcome::broken:
+    case Result::broken:
       return "breaks the rule" + (trial.message.empty() ? "" : ": " + trial.message);
-    case Outcome::unknown:
+    case Result::undecided:
       return "leaves the rule unknown" +
              (trial.unknown_quantities.empty()
                   ? ""
                   : ", as nothing states " + listed(trial.unknown_quantities));
-    case Outcome::holds:
+    case Result::holds:
       return "keeps the rule";
     default:
       return "does not meet the rule's `when`";
@@ -152,7 +139,7 @@ ExampleResult run_examples(const Library& library, const WrittenRule& written) {
   const PlacedRule placed = place(library, written);
   const Rule& rule = *placed.rule;
   ExampleResult result{.release = placed.contract->release};
-  const auto run = [&](const char* key, const Value& example, Outcome wanted) {
+  const auto run = [&](const char* key, const Value& example, Result wanted) {
     const auto values = scope_of(library, written, *placed.contract, example);
     const Origin origin = written.table[key].origin_or(rule.fails.origin_or());
     try {
@@ -166,8 +153,8 @@ ExampleResult run_examples(const Library& library, const WrittenRule& written) {
       return std::string();
     }
   };
-  result.message = run("fails", rule.fails, Outcome::broken);
-  run("passes", merged(rule.fails, rule.passes), can_hold(rule) ? Outcome::holds : Outcome::idle);
+  result.message = run("fails", rule.fails, Result::broken);
+  run("passes", merged(rule.fails, rule.passes), can_hold(rule) ? Result::holds : Result::idle);
   return result;
 }
 
