@@ -26,4 +26,14 @@ function(kvcontract_layer name)
   endif()
 endfunction()
 
+# The linker keeps the first copy of an inline function that it meets, and a test's own are
+# unoptimised. Putting these layers before them makes a test of whole commands several times faster.
+function(kvcontract_link_first test)
+  if(NOT TARGET ${test})
+    return()
+  endif()
+  list(TRANSFORM ARGN REPLACE "(.+)" "$<TARGET_FILE:kvcontract_\\1>" OUTPUT_VARIABLE archives)
+  target_link_options(${test} PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive)
+endfunction()
+
 include(GoogleTest)

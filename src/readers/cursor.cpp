@@ -19,6 +19,21 @@ std::string Cursor::text(std::uint64_t byte_count, std::uint64_t most_bytes,
   return text;
 }
 
+std::uint64_t Cursor::skip_buffered_strings(std::uint64_t most) {
+  if (order_ != std::endian::native || offset_ < buffer_offset_ || offset_ > buffer_end_) return 0;
+  const char* at = buffer_.data() + (offset_ - buffer_offset_);
+  std::uint64_t left = buffer_end_ - offset_;
+  std::uint64_t count = 0;
+  for (std::uint64_t length = 0; count < most && left >= sizeof length; ++count) {
+    std::memcpy(&length, at, sizeof length);
+    if (length > left - sizeof length) break;
+    at += sizeof length + length;
+    left -= sizeof length + length;
+  }
+  offset_ = buffer_end_ - left;
+  return count;
+}
+
 void Cursor::seek(std::uint64_t offset, std::string_view what) {
   if (offset > input_.size()) {
     fail(input_.size(),

@@ -38,6 +38,10 @@ class Cursor {
     offset_ += byte_count;
   }
 
+  // Skips up to `most` strings that each follow a 64-bit length, as far as they lie in the buffer,
+  // and returns how many. A vocabulary has hundreds of thousands.
+  std::uint64_t skip_buffered_strings(std::uint64_t most);
+
   std::string text(std::uint64_t byte_count, std::uint64_t most_bytes, std::string_view what);
   void seek(std::uint64_t offset, std::string_view what);
 

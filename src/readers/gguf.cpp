@@ -210,6 +210,8 @@ class GgufReader {
     }
     if (type == GgufType::string) {
       for (std::uint64_t index = 0; index < length; ++index) {
+        // The last goes the slow way, which checks the limit on the header.
+        index += cursor_.skip_buffered_strings(length - index - 1);
         skip(cursor_.number<std::uint64_t>("a string's length"), "a string");
       }
     } else {
