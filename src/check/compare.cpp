@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "check/manifest.h"
 #include "core/text.h"
 
 namespace kvcontract {
@@ -62,7 +63,11 @@ bool compare_each_model(const Resolved& resolved, const LayerSample& sample, Com
     out.add(Comparison::Kind::other, {"hyperparameters", path});
     compare_rules(model, Comparison::Kind::model_rule, path, out);
     for (const StoredWeights& weights : resolved.deployment().models[index].weights) {
-      compare_weights(model, weights, sample, false, out);
+      if (weights.checkpoint) {
+        compare_checkpoint(model, weights, sample, out);
+      } else {
+        compare_weights(model, weights, sample, false, out);
+      }
     }
     if (index > 0) compare_models(resolved.families()[0], model, out);
   }

@@ -200,7 +200,7 @@ class Repairer {
     against.is_unknown_mistake = !repair.mistake;
     for (const Comparison* left : repair.after.comparisons.mismatches())
       against.errors_left += left->mismatch->finding.severity == Severity::error ? 1 : 0;
-    if (repair.quantity.empty() && lead.trace.quantities.size() == 1)
+    if (repair.quantity.empty() && repair.is_of_runtime() && lead.trace.quantities.size() == 1)
       std::tie(repair.quantity, repair.was) = lead.trace.quantities[0];
   }
 

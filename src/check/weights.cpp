@@ -6,6 +6,7 @@
 
 #include "check/compare.h"
 #include "check/fit.h"
+#include "check/manifest.h"
 #include "core/checked.h"
 #include "core/quantity.h"
 #include "core/text.h"
@@ -77,6 +78,8 @@ class WeightComparer {
     }
     if (is_whole()) compare_presence();
   }
+
+  void compare_count() { compare_layer_count(); }
 
  private:
   // Which layers of one kind have a weight, and which lack it.
@@ -248,6 +251,10 @@ class WeightComparer {
 };
 
 }  // namespace
+
+void compare_layer_count(Scope& scope, const StoredWeights& stored, Comparisons& out) {
+  WeightComparer(scope, stored, {}, false, out).compare_count();
+}
 
 void compare_weights(Scope& scope, const StoredWeights& stored, const LayerSample& sample,
                      bool may_infer, Comparisons& out) {

@@ -14,6 +14,7 @@
 #include "language/contract_checks.h"
 #include "language/contract_reader.h"
 #include "language/limits.h"
+#include "language/manifest_reader.h"
 #include "language/overrides.h"
 #include "language/rule_examples.h"
 #include "readers/table.h"
@@ -154,6 +155,7 @@ void Library::check_families(std::size_t source, ContractChecker& checker) const
   std::vector<std::string> allowed = {"format", "dialects"};
   for (const Dialect& dialect : dialects_) allowed.push_back(dialect.name);
   const Table file(sources_[source].parsed());
+  if (file.has("manifests_of")) return check_manifest_file(*this, sources_[source].parsed());
   file.allow(allowed);
   for (const auto& [name, table] : file.entries("dialects")) ContractChecker::check_dialect(table);
   for (const Dialect& dialect : dialects_) {

@@ -9,6 +9,7 @@
 #include "core/lists.h"
 #include "core/text.h"
 #include "readers/input.h"
+#include "resolve/checkpoint.h"
 #include "resolve/grouping.h"
 #include "resolve/runtime_inputs.h"
 #include "resolve/whole_files.h"
@@ -165,8 +166,8 @@ class DeploymentBuilder {
     models.erase(unknown, models.end());
   }
 
-  static bool claim_weights(DeployedModel& model, const Document& document) {
-    auto weights = arrange_weights(*model.file.family, document);
+  bool claim_weights(DeployedModel& model, const Document& document) {
+    auto weights = arrange_checkpoint(library_, model.file, document, report_);
     if (weights) model.weights.push_back(std::move(*weights));
     return weights.has_value();
   }

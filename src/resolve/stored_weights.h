@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,8 @@
 
 namespace kvcontract {
 
+class Checkpoint;
+
 // A document's weights, arranged by a contract's names for them.
 struct StoredWeights {
   const Document* document = nullptr;
@@ -17,6 +20,8 @@ struct StoredWeights {
   std::string layer_prefix;                      // "model.layers."
   std::string outer_prefix;                      // "model."
   std::map<std::int64_t, const Weight*> layers;  // with the first weight of each
+  // Set where a manifest applies. The names are then there, and only `layers` is filled in here.
+  std::shared_ptr<const Checkpoint> checkpoint;
 
   const Weight* find(std::string_view name) const;
   // The first weight whose name starts so.

@@ -15,6 +15,7 @@ GgufKeys ToyLlama::gguf_keys() const {
           {"llama.attention.head_count_kv", kv_heads},
           {"llama.attention.key_length", key_length},
           {"llama.attention.value_length", key_length},
+          {"llama.attention.layer_norm_rms_epsilon", 1e-5},
           {"llama.rope.dimension_count", key_length}};
 }
 

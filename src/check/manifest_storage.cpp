@@ -1,0 +1,229 @@
+#include "check/manifest_storage.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/lists.h"
+#include "core/text.h"
+
+namespace kvcontract {
+namespace {
+
+constexpr std::size_t most_skip_patterns = 1024;
+
+bool is_wide_float(std::string_view dtype) {
+  return dtype == "bf16" || dtype == "f16" || dtype == "f32" || dtype == "f64";
+}
+
+Value value_of_shape(const Shape& shape) {
+  Value::List sizes;
+  for (const Size& size : shape) sizes.push_back(size ? Value(*size) : Value::unknown());
+  return sizes;
+}
+
+// Loaders differ in how they match a listed module, and in what they call the layers' parent.
+bool loosely_names(std::string_view listed_name, std::string_view module) {
+  if (const std::size_t at = listed_name.rfind("layers."); at != std::string_view::npos)
+    listed_name.remove_prefix(at);
+  if (listed_name.ends_with(".weight")) listed_name = module_of(listed_name);
+  return module.find(listed_name) != std::string_view::npos || listed_name.ends_with(module) ||
+         (listed_name.ends_with("lm_head") && module.ends_with("lm_head"));
+}
+
+}  // namespace
+
+QuantisedStorage::QuantisedStorage(Scope& scope, const Checkpoint& checkpoint, Ledger& ledger)
+    : scope_(scope), checkpoint_(checkpoint), ledger_(ledger) {
+  scope.in_case({}, [&] {
+    is_in_use_ = truth_of(scope.get("is_quantised")) != false;
+    for (const StorageMethod& form : checkpoint.storage.methods) {
+      if (is_in_use_ && truth_of(scope.evaluate(form.when)) == true) add_method(form);
+    }
+  });
+}
+
+void QuantisedStorage::add_method(const StorageMethod& form) {
+  Method& method = methods_.emplace_back(Method{&form});
+  method.covers_every_linear = form.every_linear && scope_.holds(form.every_linear) == true;
+  const Value skipped = form.skips ? scope_.evaluate(*form.skips) : Value();
+  if (!skipped.is(Value::Type::list)) return;
+  for (const Value& item : skipped.list()) {
+    std::string text = item.plain();
+    const bool is_pattern = text.starts_with("re:");
+    if (!is_pattern) method.skipped.push_back(text);
+    if (!is_pattern && text.find_first_of("*\\(") == std::string::npos) continue;
+    // Some configs have shell patterns, and others regular expressions that are not marked.
+    for (std::size_t at = 0; !is_pattern && (at = text.find('*', at)) != std::string::npos; ++at) {
+      if (at == 0 || text[at - 1] != '.') text.insert(at++, ".");
+    }
+    const auto pattern = method.skipped_patterns.size() < most_skip_patterns
+                             ? NamePattern::compiled(is_pattern ? text.substr(3) : text)
+                             : std::nullopt;
+    if (pattern) {
+      method.skipped_patterns.push_back(*pattern);
+    } else {
+      method.skipped.emplace_back();  // it may name any module
+    }
+  }
+}
+
+void QuantisedStorage::note_undescribed() {
+  ledger_.leave_out("what goes with the quantised weights",
+                    "we do not know every tensor that this quantisation stores");
+}
+
+QuantisedStorage::Pieces& QuantisedStorage::pieces_of(const StorageMethod& form,
+                                                      const ManifestTensor& tensor,
+                                                      const WantedShape& matrix) {
+  Pieces& pieces = pieces_[&tensor];
+  const Shape& sizes = matrix.forms[0];
+  if (pieces.matrix == sizes) return pieces;
+  pieces = {sizes};
+  const Local shape{"shape", value_of_shape(sizes)};
+  const Local rows{"rows", *sizes[sizes.size() - 2], &shape};
+  const Local columns{"columns", *sizes.back(), &rows};
+  for (const ManifestTensor& each : form.tensors) {
+    const Evaluation::Tracer grounds(scope_.evaluation());
+    const auto is_stored = scope_.holds(each.when, &columns);
+    if (is_stored == false) continue;
+    Piece& piece = pieces.all.emplace_back(Piece{&each});
+    piece.is_required =
+        is_stored && (!each.optional || scope_.holds(each.optional, &columns) == false);
+    piece.grounds = grounds;
+    if (!each.shape) continue;
+    piece.shape = wanted_shape(scope_, *each.shape, &columns);
+    piece.shape.trace.add(matrix.trace);
+  }
+  return pieces;
+}
+
+void QuantisedStorage::compare_pieces(const std::string& stem, Pieces& pieces) {
+  std::string name;
+  for (const Piece& piece : pieces.all) {
+    name.assign(stem).append(piece.tensor->name.texts[0]);
+    const StoredTensor* stored = checkpoint_.find(name);
+    if (stored == nullptr) {
+      if (piece.is_required) ledger_.add_missing(name, {piece.grounds});
+      continue;
+    }
+    ledger_.claim(*stored);
+    if (piece.tensor->shape)
+      ledger_.compare_shape(*stored, stored->weight->shape, piece.shape, !pieces.is_shown);
+  }
+  pieces.is_shown = true;
+}
+
+void QuantisedStorage::claim_companions(std::string_view module) {
+  for (const StoredTensor* companion = checkpoint_.first_companion(module); companion != nullptr;
+       companion = companion->next_companion) {
+    ledger_.claim(*companion);
+    note_undescribed();
+  }
+}
+
+// The family's packings give the matrix's shape, but say nothing of what goes with it.
+void QuantisedStorage::compare_packed(const ManifestTensor& tensor, const std::string& name,
+                                      const WantedShape& shape, const StoredTensor* plain) {
+  const std::string module(module_of(name));
+  claim_companions(module);
+  if (plain != nullptr) ledger_.claim(*plain);
+  if (plain != nullptr && contains(shape.forms, plain->weight->shape)) return;
+  if (plain != nullptr && plain->weight->dtype.starts_with("f8"))
+    return ledger_.compare_shape(*plain, plain->weight->shape, shape, false);
+  if (!tensor.linear) {
+    return ledger_.leave_out("the quantised tensors outside linear layers",
+                             "we do not know how they are packed");
+  }
+  for (const Packing& packing : scope_.contract().packings) {
+    const StoredTensor* packed = checkpoint_.find(module + '.' + packing.suffix);
+    if (packed == nullptr) continue;
+    const Local stored{"stored", Value::Map{{"shape", value_of_shape(packed->weight->shape)},
+                                            {"dtype", packed->weight->dtype}}};
+    if (scope_.holds(packing.when, &stored) != true) continue;
+    const WantedShape unpacked = wanted_shape(scope_, packing.unpacked, &stored);
+    if (unpacked.forms.empty()) continue;
+    WantedShape wanted = shape;
+    wanted.trace.add(unpacked.trace);
+    const Size count = element_count(shape.forms[0]);
+    if (unpacked.forms[0].size() == 1 && count) wanted = {{{count}}, wanted.trace};
+    return ledger_.compare_shape(*packed, unpacked.forms[0], wanted, false);
+  }
+  ledger_.leave_packed(plain != nullptr ? *plain : *checkpoint_.first_companion(module));
+}
+
+// Configs often leave a router or a head off their lists, so a plain matrix is a fault only where
+// the same one is quantised in another layer, nothing at all is, or the list is known to be whole.
+void QuantisedStorage::require_skipped(const Method& method, const std::string& stem,
+                                       const StoredTensor& plain) {
+  if (!method.form->skips || !(ledger_.layer() || method.covers_every_linear)) return;
+  const std::string& sign = method.form->sign();
+  const Value::Map& patterns = checkpoint_.patterns().map();
+  const auto is_sign = [&](const auto& pattern) { return pattern.first.ends_with(sign); };
+  const bool is_head = !ledger_.layer() && stem.ends_with("lm_head");
+  if (ledger_.layer()
+          ? !method.covers_every_linear && !patterns.contains(without_numbers(stem + sign)) &&
+                std::ranges::any_of(patterns, is_sign)
+          : !is_head)
+    return;
+  for (const std::string_view module : {std::string_view(stem), module_of(plain.weight->name)}) {
+    const auto names_it = [&](const std::string& name) { return loosely_names(name, module); };
+    const auto finds_it = [&](const NamePattern& pattern) { return pattern.is_found_in(module); };
+    if (std::ranges::any_of(method.skipped, names_it) ||
+        std::ranges::any_of(method.skipped_patterns, finds_it))
+      return;
+  }
+  ledger_.add_missing(
+      stem + sign, {.note = fmt::format(
+                        "`{}` is stored unquantised, but `quantization_config` does not list its "
+                        "module among those to skip",
+                        plain.weight->name)});
+}
+
+void QuantisedStorage::refuse_skipped(const Method& method, const StoredTensor& values) {
+  const std::string_view module = module_of(values.weight->name);
+  const auto matches = [&](const NamePattern& pattern) { return pattern.matches_whole(module); };
+  if (!contains(method.skipped, module) && std::ranges::none_of(method.skipped_patterns, matches))
+    return;
+  ledger_.add_left_over(values, {.note = fmt::format("it is quantised, but `quantization_config` "
+                                                     "lists `{}` among the modules to skip",
+                                                     module)});
+}
+
+bool QuantisedStorage::compare(const ManifestTensor& tensor, const std::string& name,
+                               const WantedShape& shape, const StoredTensor* plain, bool is_first) {
+  if (!is_in_use_ || shape.forms.empty() || shape.forms[0].size() < 2) return false;
+  const auto method = std::ranges::find_if(methods_, [&](const Method& each) {
+    return name.ends_with(each.form->replaces) && each.form->rank == shape.forms[0].size() &&
+           (tensor.linear || each.form->takes_any_matrix);
+  });
+  const bool is_plain = plain != nullptr && is_wide_float(plain->weight->dtype);
+  if (method != methods_.end()) {
+    const StorageMethod& form = *method->form;
+    const std::string stem = name.substr(0, name.size() - form.replaces.size());
+    const StoredTensor* values = checkpoint_.find(stem + form.tensors[0].name.texts[0]);
+    const bool is_narrow = values != nullptr && !(values == plain && is_plain);
+    const std::vector<std::string>& dtypes = form.tensors[0].dtypes;
+    const bool is_other_form = is_narrow
+                                   ? !dtypes.empty() && !contains(dtypes, values->weight->dtype)
+                                   : plain != nullptr && !is_plain;
+    if (!is_other_form && (is_narrow || checkpoint_.find(stem + form.sign()) != nullptr)) {
+      compare_pieces(stem, pieces_of(form, tensor, shape));
+      if (is_first && is_narrow) refuse_skipped(*method, *values);
+      return true;
+    }
+    if (is_plain && is_first && tensor.linear) require_skipped(*method, stem, *plain);
+    if (is_plain) return false;
+  }
+  if (is_plain) return false;
+  // The companions in a module of stacked experts stand for its biases too, unless a method for
+  // stacks says what they are.
+  const auto takes_stacks = [](const Method& each) { return each.form->rank > 2; };
+  const bool is_told = !name.ends_with(".weight") && std::ranges::any_of(methods_, takes_stacks);
+  if (plain == nullptr && (is_told || checkpoint_.first_companion(module_of(name)) == nullptr))
+    return false;
+  compare_packed(tensor, name, shape, plain);
+  return true;
+}
+
+}  // namespace kvcontract

@@ -1,0 +1,367 @@
+#include "language/manifest_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "core/lists.h"
+#include "core/text.h"
+#include "language/built_in.h"
+#include "language/limits.h"
+#include "language/names.h"
+#include "readers/table.h"
+#include "readers/toml.h"
+
+namespace kvcontract {
+namespace {
+
+// A folder of many models asks for the same files again and again.
+Value parsed_once(const EmbeddedFile& file) {
+  static std::mutex mutex;
+  static ByName<Value> tables;
+  const std::lock_guard lock(mutex);
+  Value& table = tables[std::string(file.path)];
+  if (!table.is_known()) table = parse_toml(file.text, std::string(file.path));
+  return table;
+}
+
+// The files of one dialect's manifests.
+class ManifestFiles {
+ public:
+  ManifestFiles(const Library& library, const std::string& dialect)
+      : declaration_(fmt::format("\nmanifests_of = \"{}\"", dialect)) {
+    for (const Library::File& file : library.users_files()) {
+      if (file.table["manifests_of"] == Value(dialect)) users_.push_back(file.table);
+    }
+  }
+
+  // The first thing that `find` gives. A built-in file is parsed only if its text has the clue.
+  template <class Find>
+  Value first(std::string_view clue, Find find) const {
+    for (const Value& file : users_) {
+      if (Value found = find(file); found.is_known()) return found;
+    }
+    for (const EmbeddedFile& file : built_in_contracts()) {
+      if (!file.path.starts_with("contracts/manifests/") ||
+          file.text.find(clue) == std::string_view::npos ||
+          file.text.find(declaration_) == std::string_view::npos)
+        continue;
+      if (Value found = find(parsed_once(file)); found.is_known()) return found;
+    }
+    return {};
+  }
+
+  template <class Visit>
+  void each(std::string_view clue, Visit visit) const {
+    first(clue, [&](const Value& file) {
+      visit(Table(file));
+      return Value();
+    });
+  }
+
+  Table part(const Value& name) const {
+    const Value found = first("parts." + name.text() + ']',
+                              [&](const Value& file) { return file["parts"][name.text()]; });
+    if (found.is_known()) return Table(found);
+    std::vector<std::string> names;
+    each("", [&](const Table& file) {
+      for (const auto& [other, table] : file.members("parts")) names.push_back(other);
+    });
+    if (contains(names, name.text()))
+      return Table(first("", [&](const Value& file) { return file["parts"][name.text()]; }));
+    refuse_at(name, fmt::format("there is no part `{}`{}", name.text(),
+                                did_you_mean(name.text(), names)));
+  }
+
+ private:
+  std::string declaration_;
+  std::vector<Value> users_;
+};
+
+// Putting a local name's value in its place keeps each key out of the traces that do not use it.
+void substitute(Expression& expression, const ByName<Expression>& locals,
+                std::int64_t& steps_left) {
+  if (--steps_left < 0) refuse_at(expression.source, "with its local names, this is too long");
+  const auto local = locals.find(expression.name);
+  if (local != locals.end() && expression.kind == Expression::Kind::name) {
+    expression = local->second;
+    return substitute(expression, {}, steps_left);
+  }
+  if (local != locals.end() && expression.kind == Expression::Kind::comprehension)
+    refuse_at(expression.source, fmt::format("`{}` is a local name already", expression.name));
+  for (Expression& operand : expression.operands) substitute(operand, locals, steps_left);
+}
+
+Expression expression_with(const Value& text, const ByName<Expression>& locals) {
+  Expression expression = parse_expression(text);
+  auto steps_left = static_cast<std::int64_t>(limits::expression_bytes);
+  substitute(expression, locals, steps_left);
+  return expression;
+}
+
+std::optional<Expression> expression_at(const Table& table, std::string_view key,
+                                        const ByName<Expression>& locals = {}) {
+  return table.has(key) ? std::optional(expression_with(table[key], locals)) : std::nullopt;
+}
+
+IndexedName parse_indexed_name(std::string_view text, const Value& place) {
+  IndexedName name;
+  for (std::size_t open = 0; (open = text.find('{')) != std::string_view::npos;) {
+    const std::size_t close = text.find('}', open);
+    if (close == std::string_view::npos) refuse_at(place, "this name has a `{` with no `}`");
+    name.texts.emplace_back(text.substr(0, open));
+    name.indices.emplace_back(text.substr(open + 1, close - open - 1));
+    text.remove_prefix(close + 1);
+  }
+  name.texts.emplace_back(text);
+  return name;
+}
+
+Table tensor_table(const Value& value) {
+  return Table(value.is(Value::Type::map) ? value
+                                          : Value(Value::Map{{"shape", value}}).from(value));
+}
+
+ManifestTensor read_tensor(IndexedName name, const Table& table, const ByName<Expression>& locals) {
+  return {std::move(name),
+          expression_at(table, "shape", locals),
+          expression_at(table, "when", locals),
+          expression_at(table, "optional", locals),
+          table.flag("linear"),
+          table.texts("dtypes")};
+}
+
+ByName<Expression> read_locals(const Table& use, const Table& part) {
+  ByName<Expression> locals;
+  for (const auto& [name, text] : use.members("with")) locals[name] = parse_expression(text);
+  for (const auto& [name, text] : part.members("with")) {
+    if (!locals.contains(name)) locals.emplace(name, expression_with(text, locals));
+  }
+  return locals;
+}
+
+void allow_part_keys(const Table& part) {
+  part.allow({"under", "when", "each", "with", "tensors", "keys", "head"});
+}
+
+ManifestPart read_part(const Value& written_use, const ManifestFiles& files) {
+  const Table use(written_use.is(Value::Type::text)
+                      ? Value(Value::Map{{"part", written_use}}).from(written_use)
+                      : written_use);
+  use.allow({"part", "under", "when", "each", "with"});
+  const Table table = files.part(require_type(use.required("part"), Value::Type::text));
+  allow_part_keys(table);
+  const ByName<Expression> locals = read_locals(use, table);
+
+  ManifestPart part{.keys = table.texts("keys"), .is_head = table.flag("head")};
+  for (const Table* source : {&use, &table}) {
+    if (source->has("when")) part.conditions.push_back(expression_with((*source)["when"], locals));
+    for (const auto& [index, count] : source->members("each")) {
+      if (index == "layer") refuse_at(count, "`layer` always runs over `block_count`");
+      if (!part.counts.contains(index)) part.counts[index] = expression_with(count, locals);
+    }
+  }
+  const std::string under = (use.has("under") ? use : table).text("under");
+  for (const auto& [name, value] : table.members("tensors")) {
+    const Table tensor = tensor_table(value);
+    tensor.allow({"shape", "when", "optional", "linear"});
+    tensor.required("shape");
+    part.tensors.push_back(read_tensor(parse_indexed_name(under + name, value), tensor, locals));
+    for (const std::string& index : part.tensors.back().name.indices) {
+      part.is_in_layers = part.is_in_layers || index == "layer";
+      if (index != "layer" && !part.counts.contains(index))
+        refuse_at(written_use, fmt::format("`{}` needs a count, `each.{}`", under + name, index));
+    }
+  }
+  return part;
+}
+
+std::vector<NamePattern> read_patterns(const Table& table, std::string_view key) {
+  std::vector<NamePattern> patterns;
+  for (const Value& text : table.items(key, Value::Type::text))
+    patterns.push_back(NamePattern::required(text.text(), text));
+  return patterns;
+}
+
+Manifest read_manifest(const std::string& name, const Table& table, const ManifestFiles& files) {
+  table.allow({"also", "classes", "optional_prefix", "covers", "define", "parts", "renames",
+               "ignored", "uncompared"});
+  table.texts("also");
+  Manifest manifest{.name = name,
+                    .classes = table.texts("classes"),
+                    .optional_prefix = table.text("optional_prefix"),
+                    .covers = expression_at(table, "covers"),
+                    .ignored = read_patterns(table, "ignored")};
+  for (const auto& [defined, text] : table.members("define"))
+    manifest.definitions[defined] = parse_expression(text);
+  const Value::List& uses = require_type(table.required("parts"), Value::Type::list).list();
+  if (uses.size() > limits::entries)
+    refuse_at(table["parts"], fmt::format("a manifest may have at most {} parts", limits::entries));
+  for (const Value& use : uses) manifest.parts.push_back(read_part(use, files));
+  for (const auto& [from, to] : table.members("renames")) {
+    const std::string& replacement = require_type(to, Value::Type::text).text();
+    manifest.renames.emplace_back(NamePattern::required(from, to, replacement), replacement);
+  }
+  for (const auto& [what, text] : table.members("uncompared")) {
+    manifest.uncompared.emplace_back(
+        what, NamePattern::required(require_type(text, Value::Type::text).text(), text));
+  }
+  return manifest;
+}
+
+StorageMethod read_method(const std::string& name, const Value& value) {
+  const Table table(value);
+  table.allow(
+      {"when", "replaces", "stacked", "any_matrix", "skips", "every_linear", "with", "tensors"});
+  const ByName<Expression> locals = read_locals(Table(Value()), table);
+  StorageMethod method{.name = name,
+                       .when = expression_with(table.required("when"), locals),
+                       .replaces = table.has("replaces") ? table.text("replaces") : ".weight",
+                       .rank = table.flag("stacked") ? 3U : 2U,
+                       .takes_any_matrix = table.flag("any_matrix"),
+                       .skips = expression_at(table, "skips", locals),
+                       .every_linear = expression_at(table, "every_linear", locals)};
+  for (const auto& [ending, written] : table.members("tensors")) {
+    const Table tensor = tensor_table(written);
+    tensor.allow({"shape", "when", "optional", "dtypes"});
+    method.tensors.push_back(read_tensor({.texts = {ending}}, tensor, locals));
+  }
+  if (method.tensors.empty()) refuse_at(value, "this table needs `tensors`");
+  return method;
+}
+
+Storage read_storage(const ManifestFiles& files) {
+  Storage storage;
+  files.each("\n[storage", [&](const Table& file) {
+    const Table table(file["storage"]);
+    table.allow({"define", "ignored", "excludes", "methods"});
+    for (const auto& [name, text] : table.members("define"))
+      storage.definitions.emplace(name, parse_expression(text));
+    std::ranges::move(read_patterns(table, "ignored"), std::back_inserter(storage.ignored));
+    for (const auto& [reason, text] : table.members("excludes"))
+      storage.exclusions.emplace_back(reason, parse_expression(text));
+    for (const auto& [name, method] : table.members("methods"))
+      storage.methods.push_back(read_method(name, method));
+  });
+  return storage;
+}
+
+// Holds expressions as the definitions of a contract, so that the checks of one serve.
+class ExpressionList {
+ public:
+  explicit ExpressionList(const Manifest& manifest) {
+    contract.definitions = manifest.definitions;
+    add(manifest.covers);
+    for (const ManifestPart& part : manifest.parts) {
+      for (const Expression& condition : part.conditions) add(condition);
+      for (const auto& [index, count] : part.counts) add(count);
+      add_tensors(part.tensors);
+    }
+  }
+
+  explicit ExpressionList(const Storage& storage) {
+    contract.definitions = storage.definitions;
+    for (const char* local : {"shape", "rows", "columns"}) contract.definitions[local];
+    for (const auto& [reason, condition] : storage.exclusions) add(condition);
+    for (const StorageMethod& method : storage.methods) {
+      add(method.when);
+      add(method.skips);
+      add(method.every_linear);
+      add_tensors(method.tensors);
+    }
+  }
+
+  void check(std::vector<std::string> known) {
+    known.insert(known.end(), {"keys", "file", "unedited_file", "architecture", "family", "stored",
+                               "stored_in_layer", "stores", "layer_kind"});
+    contract.indices["layer"];
+    check_names(contract, known);
+  }
+
+  Contract contract;
+
+ private:
+  void add(const std::optional<Expression>& expression) {
+    if (expression) contract.definitions[std::to_string(contract.definitions.size())] = *expression;
+  }
+
+  void add_tensors(const std::vector<ManifestTensor>& tensors) {
+    for (const ManifestTensor& tensor : tensors) {
+      add(tensor.shape);
+      add(tensor.when);
+      add(tensor.optional);
+    }
+  }
+};
+
+}  // namespace
+
+std::optional<Manifest> find_manifest(const Library& library, const std::string& dialect,
+                                      const std::string& model_type) {
+  const ManifestFiles files(library, dialect);
+  const auto find = [&](const Value& file) -> Value {
+    if (file["manifests"][model_type].is_known()) return file["manifests"][model_type];
+    for (const auto& [name, table] : Table(file).members("manifests")) {
+      if (contains(Table(table).texts("also"), model_type)) return table;
+    }
+    return {};
+  };
+  Value table = files.first("[manifests." + model_type + ']', find);
+  if (!table.is_known()) table = files.first('"' + model_type + '"', find);
+  if (!table.is_known()) return std::nullopt;
+  return read_manifest(model_type, Table(table), files);
+}
+
+Storage find_storage(const Library& library, const std::string& dialect) {
+  return read_storage(ManifestFiles(library, dialect));
+}
+
+std::vector<std::string> manifest_names(const Library& library, const std::string& dialect) {
+  std::set<std::string> names;
+  ManifestFiles(library, dialect).each("", [&](const Table& file) {
+    file.allow({"format", "manifests_of", "manifests", "parts", "storage"});
+    for (const auto& [name, table] : file.members("manifests")) {
+      names.insert(name);
+      for (const std::string& alias : Table(table).texts("also")) names.insert(alias);
+    }
+  });
+  return {names.begin(), names.end()};
+}
+
+void check_names(const Manifest& manifest, const Storage& storage, const Contract& family) {
+  std::vector<std::string> known;
+  for (const auto& [name, ignored] : family.definitions) known.push_back(name);
+  for (const auto& [name, ignored] : storage.definitions) known.push_back(name);
+  for (const FileKind& file : family.files) known.push_back(file.name);
+  ExpressionList(manifest).check(known);
+}
+
+void check_manifest_file(const Library& library, const Value& file) {
+  const Table table(file);
+  table.allow({"format", "manifests_of", "manifests", "parts", "storage"});
+  std::vector<std::string> dialects;
+  for (const Dialect& dialect : library.dialects()) dialects.push_back(dialect.name);
+  const ManifestFiles files(library, dialects[table.choice("manifests_of", dialects)]);
+
+  const Storage storage = read_storage(files);
+  std::vector<std::string> known;
+  for (const auto& [name, ignored] : storage.definitions) known.push_back(name);
+  const auto check = [&](ExpressionList list) {
+    Uses uses;
+    uses.add(list.contract);
+    for (const auto& [name, use] : uses.names) {
+      if (!list.contract.definitions.contains(name) && !contains(known, name) &&
+          library.models_have(name))
+        known.push_back(name);
+    }
+    list.check(known);
+  };
+  if (table.has("storage")) check(ExpressionList(storage));
+  for (const auto& [name, part] : table.members("parts")) allow_part_keys(Table(part));
+  for (const auto& [name, manifest] : table.members("manifests"))
+    check(ExpressionList(read_manifest(name, Table(manifest), files)));
+}
+
+}  // namespace kvcontract
