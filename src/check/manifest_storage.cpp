@@ -84,13 +84,12 @@ QuantisedStorage::Pieces& QuantisedStorage::pieces_of(const StorageMethod& form,
   const Local rows{"rows", *sizes[sizes.size() - 2], &shape};
   const Local columns{"columns", *sizes.back(), &rows};
   for (const ManifestTensor& each : form.tensors) {
-    const Evaluation::Tracer grounds(scope_.evaluation());
     const auto is_stored = scope_.holds(each.when, &columns);
     if (is_stored == false) continue;
     Piece& piece = pieces.all.emplace_back(Piece{&each});
     piece.is_required =
         is_stored && (!each.optional || scope_.holds(each.optional, &columns) == false);
-    piece.grounds = grounds;
+
     if (!each.shape) continue;
     piece.shape = wanted_shape(scope_, *each.shape, &columns);
     piece.shape.trace.add(matrix.trace);
@@ -104,7 +103,8 @@ void QuantisedStorage::compare_pieces(const std::string& stem, Pieces& pieces) {
     name.assign(stem).append(piece.tensor->name.texts[0]);
     const StoredTensor* stored = checkpoint_.find(name);
     if (stored == nullptr) {
-      if (piece.is_required) ledger_.add_missing(name, {piece.grounds});
+      // No key is blamed: without `desc_act`, say, the model would load and be wrong.
+      if (piece.is_required) ledger_.add_missing(name, {});
       continue;
     }
     ledger_.claim(*stored);

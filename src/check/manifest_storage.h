@@ -35,7 +35,6 @@ class QuantisedStorage {
     const ManifestTensor* tensor = nullptr;
     WantedShape shape;
     bool is_required = true;
-    Trace grounds;
   };
   struct Pieces {
     Shape matrix;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "cli/test_run.h"
+#include "testing/toy_llama.h"
 
 namespace kvcontract {
 namespace {
@@ -49,12 +50,11 @@ TEST(CommandLine, StrictFailsOnWhatIsLeftOpen) {
 TEST(CommandLine, WeightsThatWereGivenAreComparedOrStopAPass) {
   const Workplace here;
   for (const std::string folder : {"unnamed", "pickled", "both"})
-    here.write(folder + "/config.json", R"({"model_type": "llama", "num_hidden_layers": 1})");
+    here.write(folder + "/config.json", ToyLlama().config());
   here.write("unnamed/model.safetensors", safetensors_file({{"net.0.query", {8, 8}}}));
   here.write("pickled/pytorch_model.bin", "PK\3\4");
   here.write("both/pytorch_model.bin", "PK\3\4");
-  here.write("both/model.safetensors",
-             safetensors_file({{"model.layers.0.self_attn.q_proj.weight", {4096, 4096}}}));
+  here.write("both/model.safetensors", safetensors_file(ToyLlama().transformers_tensors()));
   EXPECT_EQ(here.run({"check", "unnamed"}).exit, 2);
   EXPECT_EQ(here.run({"check", "pickled"}).exit, 2);
   EXPECT_EQ(here.run({"check", "both"}).exit, 0);

@@ -9,14 +9,12 @@ namespace kvcontract {
 namespace {
 
 // Twenty query heads of 12 channels.
-std::string config_with(std::int64_t kv_heads) {
-  return R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 240,
-             "num_attention_heads": 20, "num_key_value_heads": )" +
-         std::to_string(kv_heads) + '}';
-}
+ToyLlama one_layer(std::int64_t kv_heads) { return {.block_count = 1, .kv_heads = kv_heads}; }
 
-ModelFile weights_with(std::int64_t kv_heads) {
-  return safetensors_file({{"model.layers.0.self_attn.k_proj.weight", {12 * kv_heads, 240}}});
+std::string config_with(std::int64_t kv_heads) { return one_layer(kv_heads).config(); }
+
+ModelFile weights_with(std::int64_t kv_heads, const std::vector<TestTensor>& edits = {}) {
+  return safetensors_file(with(one_layer(kv_heads).transformers_tensors(), edits));
 }
 
 void write_export(const Workplace& here, const std::string& folder, std::int64_t kv_heads) {
@@ -60,11 +58,10 @@ TEST(Folders, KeepTheirOwnWeights) {
 
 TEST(Folders, LendTheirConfigOnlyIfTheyHaveNoWeights) {
   const Workplace here;
-  const ModelFile weights =
-      safetensors_file({{"model.layers.0.self_attn.k_proj.weight", {4096, 4096}}});
-  here.write("a/config.json", R"({"model_type": "llama", "num_hidden_layers": 1})");
+  const ModelFile weights = weights_with(4);
+  here.write("a/config.json", config_with(4));
   here.write("b/model.safetensors", weights);
-  EXPECT_TRUE(here.run({"check", "a", "b"}).says("1 kind of weight"));
+  EXPECT_TRUE(here.run({"check", "a", "b"}).says("12 kinds of weight"));
   here.write("a/model.safetensors", weights);
   const Ran ran = here.run({"check", "a", "b"});
   EXPECT_TRUE(ran.exit == 2 && ran.says("no config beside these weights")) << ran.text;
@@ -192,11 +189,13 @@ TEST(Folders, ShowTheWrongKeyThoughItsRightValueBreaksARule) {
 // Half as many query heads would fit the weights too, and have a more common size.
 TEST(Folders, ShowTheKeyThatBreaksNoRuleFirst) {
   const Workplace here;
-  here.write("config.json", R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 896,
-                                "num_attention_heads": 14, "num_key_value_heads": 1})");
-  here.write("model.safetensors",
-             safetensors_file({{"model.layers.0.self_attn.q_proj.weight", {896, 896}},
-                               {"model.layers.0.self_attn.k_proj.weight", {128, 896}}}));
+  const ToyLlama toy{.block_count = 1,
+                     .query_heads = 14,
+                     .kv_heads = 2,
+                     .key_length = 64,
+                     .embedding_length = 896};
+  here.write("config.json", toy.config({{"num_key_value_heads", 1}}));
+  here.write("model.safetensors", safetensors_file(toy.transformers_tensors()));
   const Ran ran = here.run({"check", ".", "--runtime", "vllm", "--", "-tp", "2"});
   EXPECT_TRUE(ran.says("error[kv-head-count]") && ran.says("fail: 1 error")) << ran.text;
 }
@@ -205,9 +204,7 @@ TEST(Folders, HideNoSecondFaultUnderAWaivedKey) {
   const Workplace here;
   here.write("a/config.json", config_with(10));
   here.write("a/model.safetensors",
-             safetensors_file({{"model.layers.0.self_attn.q_proj.weight", {240, 240}},
-                               {"model.layers.0.self_attn.k_proj.weight", {48, 240}},
-                               {"model.layers.0.self_attn.v_proj.weight", {24, 240}}}));
+             weights_with(4, {{"model.layers.0.self_attn.v_proj.weight", {24, 240}}}));
   here.write("kvcontract.toml",
              "format = 1\ndeployments.a = { paths = 'a', waive.kv-head-count = 'known' }");
   const Ran ran = here.run({"check"});

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "cli/test_run.h"
@@ -9,41 +8,9 @@ namespace {
 
 using Ids = std::vector<std::string>;
 
-// The config of ToyLlama, with `edits` in place of its own keys.
-std::string toy_config(const Value::Map& edits = {}) {
-  Value::Map keys = edits;
-  keys.insert({{"model_type", "llama"},
-               {"num_hidden_layers", 3},
-               {"hidden_size", 240},
-               {"num_attention_heads", 20},
-               {"num_key_value_heads", 4},
-               {"vocab_size", 768},
-               {"max_position_embeddings", 896}});
-  std::string text;
-  for (const auto& [key, value] : keys) {
-    if (value.is_known())
-      text += fmt::format(",\n\"{}\": {}", key,
-                          key.ends_with("_config") ? value.text() : value.literal());
-  }
-  return '{' + text.substr(1) + '}';
-}
+std::string toy_config(const Value::Map& edits = {}) { return ToyLlama().config(edits); }
 
-using Packer = TestTensor (*)(const std::string& name, std::int64_t rows, std::int64_t columns);
-
-TestTensor unpacked(const std::string& name, std::int64_t rows, std::int64_t columns) {
-  return {name + ".weight", {rows, columns}};
-}
-
-std::vector<TestTensor> toy_tensors(Packer pack = unpacked) {
-  std::vector<TestTensor> tensors = {{"model.embed_tokens.weight", {768, 240}}};
-  for (int layer = 0; layer < 3; ++layer) {
-    for (const auto& [name, rows] : {std::pair("q", 240), {"k", 48}, {"v", 48}, {"o", 240}}) {
-      tensors.push_back(
-          pack(fmt::format("model.layers.{}.self_attn.{}_proj", layer, name), rows, 240));
-    }
-  }
-  return tensors;
-}
+std::vector<TestTensor> toy_tensors() { return ToyLlama().transformers_tensors(); }
 
 Ran check_toy(const Value::Map& edits, const std::vector<TestTensor>& tensors = toy_tensors()) {
   const Workplace here;
@@ -82,62 +49,79 @@ TEST(Weights, ShowATieAsATie) {
 
 TEST(Weights, NameNoValueThatTheyDoNotShow) {
   // Without grouped heads, every count that divides the width has the same projections.
-  const Packer square = [](const std::string& name, std::int64_t, std::int64_t width) {
-    return unpacked(name, width, width);
-  };
+
   const Ran ran = check_toy({{"num_attention_heads", 7}, {"num_key_value_heads", Value()}},
-                            toy_tensors(square));
+                            ToyLlama{.kv_heads = 20}.transformers_tensors());
   EXPECT_TRUE(
       ran.says("help: set num_attention_heads to the model's own value; the shapes allow 1, 2, 3"))
       << ran.text;
 }
 
 TEST(Weights, OneOddTensorBlamesNoKey) {
-  std::vector<TestTensor> tensors = toy_tensors();
-  tensors[6].shape[0] = 96;
-  const Ran ran = check_toy({}, tensors);
+  const Ran ran =
+      check_toy({}, with(toy_tensors(), {{"model.layers.1.self_attn.k_proj.weight", {96, 240}}}));
   EXPECT_EQ(ran.rules("error"), Ids{"weight-shape"});
   EXPECT_TRUE(ran.says("`model.layers.1.self_attn.k_proj.weight` is 96x240")) << ran.text;
 }
 
 TEST(Weights, MayBeMissing) {
-  std::vector<TestTensor> tensors = toy_tensors();
-  tensors.erase(tensors.begin() + 6);
-  EXPECT_TRUE(check_toy({}, tensors).says("no `self_attn.k_proj` in layer 1"));
-  tensors.erase(tensors.begin() + 5, tensors.begin() + 8);
-  EXPECT_TRUE(check_toy({}, tensors).says("no weights for layer 1"));
+  EXPECT_TRUE(check_toy({}, without(toy_tensors(), "1.self_attn.k_proj"))
+                  .says("no `self_attn.k_proj` in layer 1"));
+  EXPECT_TRUE(check_toy({}, without(toy_tensors(), "layers.1.")).says("no weights for layer 1"));
+}
+
+// A family of the user's has no manifest, so only its `weights` are compared.
+Ran check_without_manifest(const Value::Map& given, const std::vector<TestTensor>& tensors) {
+  const Workplace here;
+  Value::Map edits = given;
+  edits["model_type"] = "novel";
+  here.write("families/novel.toml", "format = 1\n[transformers.novel]\nextends = 'llama'\n");
+  here.write("m/config.json", toy_config(edits));
+  here.write("m/model.safetensors", safetensors_file(tensors));
+  return here.run({"check", "m", "--contracts", "families"});
+}
+
+TEST(Weights, WithoutAManifestAreOnlyThoseOfAttention) {
+  const Ran ran = check_without_manifest({}, without(toy_tensors(), "mlp"));
+  EXPECT_TRUE(ran.exit == 0 && ran.says("there is no manifest of novel")) << ran.text;
+  EXPECT_TRUE(check_without_manifest({}, without(toy_tensors(), "1.self_attn.k_proj"))
+                  .says("no `self_attn.k_proj` in layer 1, though other full layers have one"));
 }
 
 TEST(Weights, AreComparedThroughTheirPacking) {
   using Name = const std::string&;
   using Count = std::int64_t;
-  const std::pair<const char*, Packer> packings[] = {
+  using Tensors = std::vector<TestTensor>;
+  const std::pair<const char*, ToyLlama::Packer> packings[] = {
       {R"({"quant_method": "awq", "bits": 4})",
        [](Name n, Count r, Count c) {
-         return TestTensor{n + ".qweight", {c, r / 8}, "i32"};
+         return Tensors{{n + ".qweight", {c, r / 8}, "i32"}};
        }},
       {R"({"quant_method": "gptq", "bits": 8})",
        [](Name n, Count r, Count c) {
-         return TestTensor{n + ".qweight", {c / 4, r}, "i32"};
+         return Tensors{{n + ".qweight", {c / 4, r}, "i32"}};
        }},
       {R"({"quant_method": "fp8"})",
        [](Name n, Count r, Count c) {
-         return TestTensor{n + ".weight", {r, c}, "f8e4m3fn"};
+         return Tensors{{n + ".weight", {r, c}, "f8e4m3fn"}};
        }},
       {R"({"load_in_4bit": true})", [](Name n, Count r, Count c) {
-         return TestTensor{n + ".weight", {r * c / 2, 1}, "u8"};
+         return Tensors{{n + ".weight", {r * c / 2, 1}, "u8"}};
        }}};
   for (const auto& [quantization, pack] : packings) {
-    const Ran sound = check_toy({{"quantization_config", quantization}}, toy_tensors(pack));
-    EXPECT_TRUE(sound.exit == 0 && !sound.says("not checked")) << sound.text;
-    const Ran edited = check_toy(
-        {{"quantization_config", quantization}, {"num_key_value_heads", 20}}, toy_tensors(pack));
+    const Tensors tensors = ToyLlama().transformers_tensors(pack);
+    const Ran sound = check_without_manifest({{"quantization_config", quantization}}, tensors);
+    EXPECT_TRUE(sound.exit == 0 && sound.json["unchecked"].list().size() == 1) << sound.text;
+    const Ran edited = check_without_manifest(
+        {{"quantization_config", quantization}, {"num_key_value_heads", 20}}, tensors);
     EXPECT_EQ(edited.rules("error"), Ids{"kv-head-count"}) << edited.text;
   }
-  const Ran unknown = check_toy({{"quantization_config", R"({"quant_method": "new"})"}},
-                                toy_tensors(packings[0].second));
-  EXPECT_TRUE(unknown.exit == 2 && unknown.says("packed in a way that we do not know"))
-      << unknown.text;
+  for (const auto check : {check_toy, check_without_manifest}) {
+    const Ran unknown = check({{"quantization_config", R"({"quant_method": "new"})"}},
+                              ToyLlama().transformers_tensors(packings[0].second));
+    EXPECT_TRUE(unknown.exit == 2 && unknown.says("packed in a way that we do not know"))
+        << unknown.text;
+  }
 }
 
 TEST(Weights, BoundTheTokenizer) {
@@ -173,6 +157,7 @@ TEST(Weights, ThatAreNotAllThere) {
   here.write("model-00001-of-00002.safetensors",
              safetensors_file({tensors.begin(), tensors.begin() + 5}));
   EXPECT_EQ(here.run({"check", "."}).rules("error"), Ids{"missing-shard"});
+  EXPECT_EQ(here.run({"check", ".", "--headers-only"}).exit, 0);
   here.write("model-00002-of-00002.safetensors",
              safetensors_file({tensors.begin() + 5, tensors.end()}).header);
   const Ran cut = here.run({"check", "."});

@@ -14,5 +14,5 @@ kvcontract_layer(language
   USES core readers
   LIBRARIES ${RE2_LIBRARY}
   TESTS addressing_test.cpp contract_checks_test.cpp expression_test.cpp library_test.cpp
-        transformers_families_test.cpp)
+        manifest_test.cpp transformers_families_test.cpp)
 kvcontract_link_first(language_test language readers core)

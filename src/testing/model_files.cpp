@@ -77,6 +77,22 @@ std::string number_bytes(std::uint64_t number, std::size_t byte_count, std::endi
   return bytes;
 }
 
+std::vector<TestTensor> without(std::vector<TestTensor> tensors, const std::string& part) {
+  std::erase_if(tensors, [&](const TestTensor& tensor) {
+    return tensor.name.find(part) != std::string::npos;
+  });
+  return tensors;
+}
+
+std::vector<TestTensor> with(std::vector<TestTensor> tensors,
+                             const std::vector<TestTensor>& others) {
+  for (const TestTensor& other : others) {
+    std::erase_if(tensors, [&](const TestTensor& tensor) { return tensor.name == other.name; });
+    tensors.push_back(other);
+  }
+  return tensors;
+}
+
 ModelFile gguf_file(const GgufKeys& keys, const std::vector<TestTensor>& tensors,
                     std::endian byte_order) {
   constexpr std::uint64_t alignment = 32;

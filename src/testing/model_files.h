@@ -24,6 +24,12 @@ struct ModelFile {
   std::string bytes() const { return header + std::string(data_bytes, '\0'); }
 };
 
+// Without those whose names hold `part`.
+std::vector<TestTensor> without(std::vector<TestTensor> tensors, const std::string& part);
+// Each of `others` replaces the tensor of its name, or is added.
+std::vector<TestTensor> with(std::vector<TestTensor> tensors,
+                             const std::vector<TestTensor>& others);
+
 // Integers are written as u32, or as i64 if they do not fit, and other numbers as f32.
 using GgufKeys = std::vector<std::pair<std::string, Value>>;
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "testing/model_files.h"
@@ -20,6 +22,14 @@ struct ToyLlama {
 
   GgufKeys gguf_keys() const;
   std::vector<TestTensor> gguf_tensors() const;
+
+  // The tensors that stand for a linear layer's matrix.
+  using Packer = std::function<std::vector<TestTensor>(const std::string& module, std::int64_t rows,
+                                                       std::int64_t columns)>;
+  // The text of config.json. `edits` replace keys, or remove them if absent; one whose name ends in
+  // `_config` is JSON already.
+  std::string config(const Value::Map& edits = {}) const;
+  std::vector<TestTensor> transformers_tensors(const Packer& pack = {}) const;
 };
 
 }  // namespace kvcontract
