@@ -1,6 +1,7 @@
 """hf:// paths, against a stand-in for huggingface_hub that serves a folder and logs each read."""
 
 import json
+import math
 import shutil
 import struct
 from pathlib import Path
@@ -46,15 +47,30 @@ class HfFileSystem:
 
 
 def write_shard(path, layers, kv_heads=6):
+    width, mlp_width, vocab_size = 3072, 7680, 30720
+    within_layer = {
+        "input_layernorm": [width],
+        "self_attn.q_proj": [width, width],
+        "self_attn.k_proj": [kv_heads * 128, width],
+        "self_attn.v_proj": [kv_heads * 128, width],
+        "self_attn.o_proj": [width, width],
+        "post_attention_layernorm": [width],
+        "mlp.gate_proj": [mlp_width, width],
+        "mlp.up_proj": [mlp_width, width],
+        "mlp.down_proj": [width, mlp_width],
+    }
+    shapes = {
+        f"model.layers.{layer}.{name}": shape
+        for layer in layers
+        for name, shape in within_layer.items()
+    }
+    if 0 in layers:
+        embedding = [vocab_size, width]
+        shapes |= {"model.embed_tokens": embedding, "model.norm": [width], "lm_head": embedding}
     header, end = {}, 0
-    for layer in layers:
-        for name, heads in {"q": 24, "k": kv_heads, "v": kv_heads}.items():
-            start, end = end, end + heads * 128 * 3072 * 2
-            header[f"model.layers.{layer}.self_attn.{name}_proj.weight"] = {
-                "dtype": "BF16",
-                "shape": [heads * 128, 3072],
-                "data_offsets": [start, end],
-            }
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)

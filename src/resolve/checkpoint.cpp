@@ -250,7 +250,7 @@ void Checkpoint::arrange(const std::vector<Distance>& distances) {
     }
     by_layer[tensor.layer].push_back(&tensor);
     tensor.is_listed = distances[index] == 0U;
-    if (!distances[index] && !tensor.is_passed_over) ++strangers_;
+    if (!tensor.is_passed_over) ++(distances[index] ? own_count_ : stranger_count_);
     if (distances[index].value_or(0) == 0) continue;
     std::string_view module = tensor.name;
     for (std::size_t word = 0; word < *distances[index]; ++word) module = module_of(module);

@@ -57,8 +57,8 @@ class Checkpoint : public StoredNames {
   // Whether `ignored` or `uncompared` accounts for it.
   bool passes_over(const StoredTensor& tensor) const;
   bool has_match(const NamePattern& pattern) const;
-  // Whether most of its tensors are this manifest's.
-  bool is_recognised() const { return 2 * strangers_ < tensors.size(); }
+  // Whether most of the tensors that a loader would look at are this manifest's.
+  bool is_recognised() const { return own_count_ > stranger_count_; }
 
   const Manifest manifest;
   const Storage storage;
@@ -93,7 +93,8 @@ class Checkpoint : public StoredNames {
   std::unordered_map<std::string_view, const StoredTensor*> by_name_;
   std::unordered_map<std::string_view, const StoredTensor*> companions_;  // by module
   Value patterns_;
-  std::size_t strangers_ = 0;
+  std::size_t own_count_ = 0;
+  std::size_t stranger_count_ = 0;
 };
 
 // Arranges the weights by the model's manifest, or else by its family's names, and then says in
