@@ -115,8 +115,7 @@ void QuantisedStorage::compare_pieces(const std::string& stem, Pieces& pieces) {
 }
 
 void QuantisedStorage::claim_companions(std::string_view module) {
-  for (const StoredTensor* companion = checkpoint_.first_companion(module); companion != nullptr;
-       companion = companion->next_companion) {
+  for (const StoredTensor* companion : checkpoint_.companions_in(module)) {
     ledger_.claim(*companion);
     note_undescribed();
   }
@@ -149,7 +148,7 @@ void QuantisedStorage::compare_packed(const ManifestTensor& tensor, const std::s
     if (unpacked.forms[0].size() == 1 && count) wanted = {{{count}}, wanted.trace};
     return ledger_.compare_shape(*packed, unpacked.forms[0], wanted, false);
   }
-  ledger_.leave_packed(plain != nullptr ? *plain : *checkpoint_.first_companion(module));
+  ledger_.leave_packed(plain != nullptr ? *plain : *checkpoint_.companions_in(module)[0]);
 }
 
 // Configs often leave a router or a head off their lists, so a plain matrix is a fault only where
@@ -220,7 +219,7 @@ bool QuantisedStorage::compare(const ManifestTensor& tensor, const std::string& 
   // stacks says what they are.
   const auto takes_stacks = [](const Method& each) { return each.form->rank > 2; };
   const bool is_told = !name.ends_with(".weight") && std::ranges::any_of(methods_, takes_stacks);
-  if (plain == nullptr && (is_told || checkpoint_.first_companion(module_of(name)) == nullptr))
+  if (plain == nullptr && (is_told || checkpoint_.companions_in(module_of(name)).empty()))
     return false;
   compare_packed(tensor, name, shape, plain);
   return true;

@@ -21,7 +21,7 @@ namespace {
 Value parsed_once(const EmbeddedFile& file) {
   static std::mutex mutex;
   static ByName<Value> tables;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   Value& table = tables[std::string(file.path)];
   if (!table.is_known()) table = parse_toml(file.text, std::string(file.path));
   return table;

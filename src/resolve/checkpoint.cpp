@@ -68,12 +68,16 @@ StoredWeights weights_of(const Document& document, std::shared_ptr<const Checkpo
 std::string without_numbers(std::string_view name) {
   std::string pattern;
   pattern.reserve(name.size() + 4);
-  for (std::size_t start = 0; start <= name.size();) {
-    const std::string_view word = name.substr(start, name.find('.', start) - start);
-    if (start > 0) pattern += '.';
-    pattern += !word.empty() && std::ranges::all_of(word, is_digit) ? "{}" : word;
-    start += word.size() + 1;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    if (!is_digit(name[at]) || (at > 0 && name[at - 1] != '.')) continue;
+    const std::size_t start = at;
+    while (at < name.size() && is_digit(name[at])) ++at;
+    if (at < name.size() && name[at] != '.') continue;
+    pattern.append(name.substr(copied, start - copied)).append("{}");
+    copied = at;
   }
+  pattern.append(name.substr(copied));
   return pattern;
 }
 
@@ -92,10 +96,10 @@ std::string_view module_of(std::string_view name) {
 }
 
 Checkpoint::Checkpoint(Manifest of, Storage stored_as, const Document& document)
-    : manifest(std::move(of)), storage(std::move(stored_as)) {
+    : manifest(std::move(of)), storage(std::move(stored_as)), by_name_(document.weights.size()) {
   list_names();
   tensors.reserve(document.weights.size());
-  by_name_.reserve(document.weights.size());
+
   std::vector<Distance> distances;
   // Names that differ only in numbers are spelt alike, so most need no pattern to be tried.
   std::unordered_map<std::string, std::size_t> unchanged;
@@ -116,7 +120,7 @@ Checkpoint::Checkpoint(Manifest of, Storage stored_as, const Document& document)
       stored.emplace(without_numbers(tensor.name), true);
     }
     if (!distances.back()) tensor.is_passed_over = passes_over(tensor);
-    by_name_.emplace(tensor.name, &tensor);
+    by_name_.add(tensor);
   }
   undo_misnamings(distances);
   for (const StoredTensor& tensor : tensors) {
@@ -215,7 +219,7 @@ void Checkpoint::undo_misnamings(std::vector<Distance>& distances) {
     tensor.misnaming = &misnaming;
     tensor.is_passed_over = is_excused;
     distances[index] = mended.distance;
-    by_name_.emplace(tensor.name, &tensor);
+    by_name_.add(tensor);
     return true;
   };
   // One word after a module is a companion such as `scales`, and no misnaming.
@@ -254,7 +258,7 @@ void Checkpoint::arrange(const std::vector<Distance>& distances) {
     if (distances[index].value_or(0) == 0) continue;
     std::string_view module = tensor.name;
     for (std::size_t word = 0; word < *distances[index]; ++word) module = module_of(module);
-    tensor.next_companion = std::exchange(companions_[module], &tensor);
+    tensor.module = module;
   }
 }
 
@@ -270,14 +274,16 @@ Value Checkpoint::names_in(std::int64_t layer) const {
   return names;
 }
 
-const StoredTensor* Checkpoint::find(std::string_view name) const {
-  const auto found = by_name_.find(name);
-  return found == by_name_.end() ? nullptr : found->second;
-}
+const StoredTensor* Checkpoint::find(std::string_view name) const { return by_name_.find(name); }
 
-const StoredTensor* Checkpoint::first_companion(std::string_view module) const {
-  const auto found = companions_.find(module);
-  return found == companions_.end() ? nullptr : found->second;
+const std::vector<const StoredTensor*>& Checkpoint::companions_in(std::string_view module) const {
+  if (companions_.empty()) {
+    companions_[""];
+    for (const StoredTensor& tensor : tensors) {
+      if (!tensor.module.empty()) companions_[tensor.module].push_back(&tensor);
+    }
+  }
+  return companions_.at(companions_.contains(module) ? module : "");
 }
 
 bool Checkpoint::matches(const NamePattern& pattern, const StoredTensor& tensor) const {

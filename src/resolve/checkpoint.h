@@ -16,6 +16,7 @@
 #include "core/report.h"
 #include "language/manifest_scope.h"
 #include "language/recognition.h"
+#include "resolve/name_index.h"
 #include "resolve/stored_weights.h"
 
 namespace kvcontract {
@@ -41,8 +42,8 @@ struct StoredTensor {
   const Misnaming* misnaming = nullptr;  // that was undone to give `name`
   bool is_listed = false;                // the manifest has it, for some values of the keys
   bool is_passed_over = false;           // by the loader; false may mean that it was not asked
-  // The next in the same module that the manifest does not list, such as a weight's scales.
-  const StoredTensor* next_companion = nullptr;
+  // Empty unless it is a companion: in a module of the manifest's and not listed, as scales are.
+  std::string_view module;
 };
 
 class Checkpoint : public StoredNames {
@@ -53,7 +54,7 @@ class Checkpoint : public StoredNames {
   Value names_in(std::int64_t layer) const override;
 
   const StoredTensor* find(std::string_view name) const;
-  const StoredTensor* first_companion(std::string_view module) const;
+  const std::vector<const StoredTensor*>& companions_in(std::string_view module) const;
   // Whether `ignored` or `uncompared` accounts for it.
   bool passes_over(const StoredTensor& tensor) const;
   bool has_match(const NamePattern& pattern) const;
@@ -90,8 +91,9 @@ class Checkpoint : public StoredNames {
 
   std::deque<std::string> new_names_;
   std::deque<Misnaming> misnamings_;
-  std::unordered_map<std::string_view, const StoredTensor*> by_name_;
-  std::unordered_map<std::string_view, const StoredTensor*> companions_;  // by module
+  NameIndex<StoredTensor> by_name_;
+  // By module, once it is asked for: a sound export of a known form has no need of it.
+  mutable std::unordered_map<std::string_view, std::vector<const StoredTensor*>> companions_;
   Value patterns_;
   std::size_t own_count_ = 0;
   std::size_t stranger_count_ = 0;
