@@ -98,8 +98,7 @@ std::string entry_text(const TensorStore& store) {
     owner = store.encoder_tokens ? fmt::format("each of {} encoder tokens", *store.encoder_tokens)
                                  : "each encoder token";
   }
-  return fmt::format("{}{} for {}",
-                     Value(Value::List(store.shape.begin(), store.shape.end())).plain(),
+  return fmt::format("{}{} for {}", to_string(Shape(store.shape.begin(), store.shape.end())),
                      store.dtype.empty() ? "" : ' ' + store.dtype, owner);
 }
 

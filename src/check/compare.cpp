@@ -70,6 +70,9 @@ bool compare_each_model(const Resolved& resolved, const LayerSample& sample, Com
       }
     }
     if (index > 0) compare_models(resolved.families()[0], model, out);
+    for (const Adapter& adapter : resolved.deployment().adapters) {
+      if (index == 0 && sample.empty()) compare_adapter(model, adapter, out);
+    }
   }
   return served_is_whole;
 }

@@ -21,6 +21,9 @@ Checked compare(const Resolved& resolved, const LayerSample& sample = {});
 void compare_weights(Scope& scope, const StoredWeights& stored, const LayerSample& sample,
                      bool may_infer, Comparisons& out);
 
+// An adapter's tensors against its own config, and the modules of its base.
+void compare_adapter(FamilyScope& base, const Adapter& adapter, Comparisons& out);
+
 // The runtime's entry points against the functions of a module.
 void compare_signatures(RuntimeScope& runtime, const Document& module, Comparisons& out);
 

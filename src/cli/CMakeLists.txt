@@ -6,7 +6,8 @@ kvcontract_layer(cli
           rules_command.cpp toy_command.cpp
   USES campaign explain project reports toy
   LIBRARIES CLI11::CLI11
-  TESTS command_line_test.cpp docs_test.cpp examples_test.cpp folders_test.cpp fuzz_test.cpp
+  TESTS adapters_test.cpp
+        command_line_test.cpp docs_test.cpp examples_test.cpp folders_test.cpp fuzz_test.cpp
         gguf_models_test.cpp manifests_test.cpp quantised_test.cpp
         rules_test.cpp stores_test.cpp toy_test.cpp weights_test.cpp
   TEST_LIBRARIES kvcontract_testing)

@@ -42,6 +42,9 @@ std::int64_t TensorStore::entry_elements() const {
 std::optional<std::int64_t> TensorStore::bytes(const Dtype& stored_as,
                                                std::optional<std::int64_t> context_tokens,
                                                std::int64_t shards) const {
+  // As with K and V, shards beyond the heads hold copies.
+  if (kind == Kind::cross && shape.size() == 3)
+    shards = std::clamp<std::int64_t>(shape[1], 1, shards);
   const auto entry_bytes = stored_as.bytes_for(ceil_div(entry_elements(), is_split ? shards : 1));
   if (kind == Kind::state) return entry_bytes;
   const auto tokens = encoder_tokens ? encoder_tokens : context_tokens;

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/lists.h"
+#include "core/quantity.h"
 #include "core/text.h"
 #include "language/members.h"
 #include "language/overrides.h"
@@ -29,8 +30,24 @@ void require_format(const Value& format) {
                "format");
 }
 
+// A list, a table or a quoted string would always hold.
+void require_condition(const Value& text) {
+  if (!text.is_known()) return;
+  const Expression condition = parse_expression(text);
+  const bool is_constant =
+      condition.kind == Expression::Kind::literal
+          ? !condition.value.is(Value::Type::boolean)
+          : condition.kind == Expression::Kind::list || condition.kind == Expression::Kind::map;
+  if (is_constant) refuse_at(text, "this must be one condition; join several with `and`");
+}
+
 // The words in a table that the program must know.
 void check_vocabulary(const Value& layer) {
+  for (const auto& [id, rule] : Table(layer).entries("rules")) {
+    require_condition(rule["when"]);
+    require_condition(rule["require"]);
+    for (const auto& [name, choice] : Table(rule).entries("any_of")) require_condition(choice);
+  }
   for (const auto& [name, file] : Table(layer).entries("files")) {
     if (file["format"].is_known()) require_format(file["format"]);
   }
@@ -104,7 +121,7 @@ void ContractChecker::check_runtime(const Value& own, const Runtime& runtime) {
     for (const auto& [name, ignored] : all["flags"].map()) flags.try_emplace(name);
   }
   for (const std::string& release : runtime.release_names())
-    check_members(runtime.contract(release), flags);
+    check_members(runtime.contract(release), flags, library_);
   check_model_names(uses);
 }
 
@@ -116,7 +133,11 @@ void ContractChecker::check_family(const Value& own, const Value& inherited,
     return uses.names.contains(name) || uses_of_models().names.contains(name);
   });
   check_vocabulary(own);
-  check_members(family, {});
+  check_members(family, {}, library_);
+  if (const Value& kind = own["define"]["layer_kind"]; kind.is_known())
+    refuse_at(kind, "`layer_kind` is a key of the family, so it does not go under `define`");
+  if (const Value& reason = own["define"]["declines"]; reason.is_true())
+    refuse_at(reason, "`declines` must give the reason, as a string");
   check_defaults(own, uses);
 }
 
@@ -150,10 +171,11 @@ void ContractChecker::check_rule_ids(const Value& layer, const Value& all) const
 void ContractChecker::check_defaults(const Value& own, const Uses& uses) {
   for (const auto& [key, value] : Table(own).members("defaults")) {
     if (uses.keys.contains(key)) continue;
-    for (const std::string& read : uses.keys) {
-      if (is_slip_of(key, read) && !uses_of_models().keys.contains(key))
-        refuse_at(value, fmt::format("nothing reads the key `{}`; did you mean `{}`?", key, read));
-    }
+    const std::string hint = is_model_quantity(key)
+                                 ? "; it is a quantity, and `defaults` are for the file's keys"
+                                 : did_you_mean(key, {uses.keys.begin(), uses.keys.end()});
+    if (!hint.empty() && !uses_of_models().keys.contains(key))
+      refuse_at(value, fmt::format("nothing reads the key `{}`{}", key, hint));
   }
 }
 

@@ -62,6 +62,11 @@ TEST(ContractChecks, RefuseSlipsInARuntime) {
       {"files.m.format = 'mlir'\ndefine.f = 'first(f for f in m.functions)'\n"
        "rules.r.require = 'f.arguments[0].dtpe'",
        "10:20", "`dtype`"},
+      {"rules.r.require = ['seq_len > 0', 'false']", "8:19", "one condition"},
+      {"rules.r.require = '\"seq_len > 0\"'", "8:19", "one condition"},
+      {"rules.r.require = 'model.stores.smm'", "8:20", "`ssm`"},
+      {"rules.r.require = 'model.stores.ssm.kind == \"states\"'", "8:45", "`state`"},
+      {"rules.r.require = 'cache_dtype == \"bfloat16\"'", "8:35", "\"bf16\""},
       {"files.m.format = 'jsno'", "8:18", "`json`"},
       {"axes.slot.role = 'slto'", "8:18", "`slot`"},
       {"axes.slto.size = 4", "8:6", "`slot`"},
@@ -92,6 +97,9 @@ TEST(ContractChecks, RefuseSlipsInAFamily) {
                         {"define.unused_windw = 4", "4:23", "`unused_window`"},
                         {"rules.layer-types-cont = false", "4:26", "`layer-types-count`"},
                         {"weights.'self_attn.q_nrom' = false", "4:30", "`self_attn.q_norm`"},
+                        {"define.layer_kind = '\"full\"'", "4:21", "a key of the family"},
+                        {"define.declines = true", "4:19", "the reason"},
+                        {"defaults.head_dm = 64", "4:20", "`head_dim`"},
                         {"defaults.hiden_size = 64", "4:23", "`hidden_size`"}};
   for (const Slip& slip : slips)
     expect_refused("format = 1\n[transformers.my]\nextends = 'decoder'\n", slip);

@@ -304,7 +304,7 @@ Contract read_family(const std::string& name, const Value& value) {
   family.section = optional_expression(table, "section");
   family.wraps = optional_expression(table, "wraps");
   family.inner_family = table.text("inner");
-  check_names(family, {"keys", "file", "unedited_file", "architecture", "family"});
+  check_names(family, {"keys", "file", "unedited_file", "architecture", "family", "stores"});
   return family;
 }
 

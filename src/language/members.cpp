@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/dtype.h"
 #include "core/error.h"
 #include "core/lists.h"
 #include "core/model.h"
@@ -13,13 +14,26 @@
 #include "language/functions.h"
 #include "language/limits.h"
 #include "language/names.h"
+#include "readers/table.h"
 
 namespace kvcontract {
 namespace {
 
 // What is known of an expression's value before it is evaluated.
 struct Structure {
-  enum Kind { open, flags, flag, stored, module, functions, function, operands, operand };
+  enum Kind {
+    open,
+    flags,
+    flag,
+    stored,
+    module,
+    functions,
+    function,
+    operands,
+    operand,
+    stores,
+    store
+  };
   Kind kind = open;
   const Flag* declared = nullptr;  // for a flag
 };
@@ -30,6 +44,7 @@ Structure structure_of_file(const FileKind& file) {
 }
 
 Structure item_of(const Structure& list) {
+  if (list.kind == Structure::stores) return {Structure::store};
   if (list.kind == Structure::functions) return {Structure::function};
   return {list.kind == Structure::operands ? Structure::operand : Structure::open};
 }
@@ -45,8 +60,8 @@ bool calls(const Expression& expression, std::string_view function) {
 
 class MemberChecker {
  public:
-  MemberChecker(const Contract& contract, const ByName<Flag>& flags)
-      : contract_(contract), flags_(flags) {}
+  MemberChecker(const Contract& contract, const ByName<Flag>& flags, const Library& library)
+      : contract_(contract), flags_(flags), library_(library) {}
 
   void check(const Expression& expression, const Place& place) {
     locals_.clear();
@@ -92,6 +107,7 @@ class MemberChecker {
 
   Structure named(const std::string& name) {
     if (const auto local = locals_.find(name); local != locals_.end()) return local->second;
+    if (name == "model.stores") return {Structure::stores};
     if (const FileKind* file = contract_.find_file(name)) return structure_of_file(*file);
     const auto definition = contract_.definitions.find(name);
     if (definition == contract_.definitions.end() || contract_.is_quantity(name)) return {};
@@ -136,9 +152,28 @@ class MemberChecker {
       case Structure::operand:
         require("an operand", {"shape", "dtype", "multiples", "view"});
         return {};
+      case Structure::stores:
+        require("a model's `stores`", store_names());
+        return {Structure::store};
+      case Structure::store:
+        require("a store", {"kind", "shape", "elements", "dtype", "ratio", "tokens", "split"});
+        return {};
       default:
         return item_of(container);
     }
+  }
+
+  // Of every family.
+  std::vector<std::string> store_names() const {
+    std::vector<std::string> names;
+    for (const Library::File& file : library_.files()) {
+      for (const Dialect& dialect : library_.dialects()) {
+        for (const auto& [ignored, family] : Table(file.table).members(dialect.name)) {
+          for (const auto& [name, store] : Table(family).entries("stores")) add_once(names, name);
+        }
+      }
+    }
+    return names;
   }
 
   // Of `a.b`, only `a` is a member of the flag itself.
@@ -159,25 +194,38 @@ class MemberChecker {
   }
 
   // `words` is a literal or a list of them, if it is anything that can be checked.
-  void check_words(const Expression& subject, const Expression& words) const {
+  void check_words(const Expression& subject, const Expression& words) {
     if (words.kind == Expression::Kind::list) {
       for (const Expression& word : words.operands) check_words(subject, word);
     }
     if (!words.value.is(Value::Type::text)) return;
     const std::string& word = words.value.text();
+    // Contracts test for "fp8" beside "f8e4m3fn", which does no harm.
+    if (subject.name == "cache_dtype" && canonical_dtype(word) != word && word != "fp8") {
+      throw InputError(words.origin(),
+                       fmt::format("`cache_dtype` is never \"{}\"; it spells that \"{}\"", word,
+                                   canonical_dtype(word)));
+    }
     const std::vector<std::string> known = words_of(subject);
     if (known.empty() || contains(known, word)) return;
     // A contract's own names may take more words than we know, so only a near miss is refused.
     if (!calls(subject, "type") && subject.name != "model.layer_kind" &&
-        std::ranges::none_of(known,
-                             [&](const std::string& each) { return is_slip_of(word, each); }))
+        !is_kind_of_store(subject) && std::ranges::none_of(known, [&](const std::string& each) {
+          return is_slip_of(word, each);
+        }))
       return;
     throw InputError(words.origin(), fmt::format("`{}` is never \"{}\"{}", subject.text(), word,
                                                  did_you_mean(word, known)));
   }
 
+  bool is_kind_of_store(const Expression& subject) {
+    return subject.kind == Expression::Kind::member && subject.operands[1].value == "kind" &&
+           visit(subject.operands[0]).kind == Structure::store;
+  }
+
   // Empty if it may be any.
-  std::vector<std::string> words_of(const Expression& subject) const {
+  std::vector<std::string> words_of(const Expression& subject) {
+    if (is_kind_of_store(subject)) return {"state", "index", "compressed", "cross"};
     if (calls(subject, "type"))
       return {"absent", "null", "boolean", "number", "string", "list", "map"};
     std::vector<std::string> words;
@@ -194,6 +242,7 @@ class MemberChecker {
 
   const Contract& contract_;
   const ByName<Flag>& flags_;
+  const Library& library_;
   ByName<Structure> locals_;
   ByName<Structure> definitions_;
   int depth_ = 0;
@@ -201,8 +250,8 @@ class MemberChecker {
 
 }  // namespace
 
-void check_members(const Contract& contract, const ByName<Flag>& flags) {
-  MemberChecker checker(contract, flags);
+void check_members(const Contract& contract, const ByName<Flag>& flags, const Library& library) {
+  MemberChecker checker(contract, flags, library);
   visit_contract(contract, {.expression = [&](const Expression& expression, const Place& place) {
                    checker.check(expression, place);
                  }});

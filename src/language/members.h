@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "language/contract.h"
+#include "language/library.h"
 
 namespace kvcontract {
 
 // Throws InputError at the first member that its structure lacks, and at a word that is compared
 // with something that can never be that word. `flags` are those of all the contract's releases.
-void check_members(const Contract& contract, const ByName<Flag>& flags);
+void check_members(const Contract& contract, const ByName<Flag>& flags, const Library& library);
 
 }  // namespace kvcontract

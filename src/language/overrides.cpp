@@ -24,8 +24,8 @@ constexpr const char* programs_definitions[] = {
     "attention_alibi", "attention_sinks", "attention_soft_cap", "declines",    "extra_layers",
     "has_kernels",     "latent",          "seq_len_is_prompt",  "shared_with", "unused_window"};
 
-// A contract that was written when these were built in may still remove them.
-constexpr const char* retired_rules[] = {"config-is-given", "state-not-counted"};
+// A contract that was written when this was built in may still remove it.
+constexpr std::string_view retired_rule = "config-is-given";
 
 // Tables in which `false` removes an entry.
 constexpr const char* tables_of_entries[] = {
@@ -58,7 +58,7 @@ void check_entries(const Value& base, const Value& over, const char* key, bool i
   std::erase_if(untouched, [&](const std::string& name) { return over[key][name].is_known(); });
   for (const auto& [name, entry] : members_of(over[key])) {
     if (base[key][name].is_known()) continue;
-    if (entry == false && !contains(retired_rules, name)) {
+    if (entry == false && name != retired_rule) {
       refuse_at(entry, fmt::format("there is no `{}` in `{}` to remove{}", name, key,
                                    did_you_mean(name, inherited)));
     }

@@ -309,6 +309,16 @@ bool Checkpoint::has_match(const NamePattern& pattern) const {
   });
 }
 
+std::shared_ptr<const Checkpoint> empty_checkpoint(const Library& library,
+                                                   const RecognisedModel& model) {
+  const std::string& dialect = dialect_of(library, *model.document)->name;
+  auto manifest = find_manifest(library, dialect, model.architecture.plain());
+  if (!model.family_known || !manifest) return nullptr;
+  auto checkpoint = std::make_shared<const Checkpoint>(std::move(*manifest),
+                                                       find_storage(library, dialect), Document());
+  return why_uncovered(*checkpoint, model).empty() ? checkpoint : nullptr;
+}
+
 std::optional<StoredWeights> arrange_checkpoint(const Library& library,
                                                 const RecognisedModel& model,
                                                 const Document& document, Report& report) {

@@ -99,6 +99,10 @@ class Checkpoint : public StoredNames {
   std::size_t stranger_count_ = 0;
 };
 
+// The model's manifest, with nothing stored. Null if none covers its config.
+std::shared_ptr<const Checkpoint> empty_checkpoint(const Library& library,
+                                                   const RecognisedModel& model);
+
 // Arranges the weights by the model's manifest, or else by its family's names, and then says in
 // `report` what will not be compared. Empty if they are not that model's.
 std::optional<StoredWeights> arrange_checkpoint(const Library& library,

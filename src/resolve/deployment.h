@@ -18,11 +18,19 @@ struct DeployedModel {
   std::vector<StoredWeights> weights;
 };
 
+// What PEFT saves of a model that it has tuned.
+struct Adapter {
+  const Document* config = nullptr;
+  const Document* weights = nullptr;
+  std::shared_ptr<const Checkpoint> base;  // only its manifest counts
+};
+
 // The inputs that describe one deployment, each recognised for what it is. It points into the
 // library that it was gathered with.
 struct Deployment {
   std::shared_ptr<const Evidence> evidence;
   std::vector<DeployedModel> models;  // the first is served; any others are that model again
+  std::vector<Adapter> adapters;      // of the served model
 
   // With no runtime named or recognised, the generic one sizes the memory and checks nothing.
   const Contract* runtime = nullptr;

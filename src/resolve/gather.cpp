@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "core/lists.h"
@@ -37,8 +38,11 @@ class DeploymentBuilder {
     }
     add_runtime_files();
     add_models(flags_.model_overrides);
+    const std::set<const Document*> of_adapters = add_adapters();
     for (const Role& role : files_.roles) {
-      if (role.dialect == nullptr && role.file_kind == nullptr) place_other(role);
+      if (role.dialect == nullptr && role.file_kind == nullptr &&
+          !of_adapters.contains(role.document))
+        place_other(role);
     }
     for (const Folder& folder : idle) refuse_unless_used(folder);
     excuse_other_copies();
@@ -170,6 +174,40 @@ class DeploymentBuilder {
     auto weights = arrange_checkpoint(library_, model.file, document, report_);
     if (weights) model.weights.push_back(std::move(*weights));
     return weights.has_value();
+  }
+
+  // Returns the files that it has dealt with.
+  std::set<const Document*> add_adapters() {
+    const auto is_named = [](const Role& role, std::string_view name) {
+      return std::filesystem::path(role.document->path).filename() == name;
+    };
+    std::map<std::string, const Document*> configs;  // by folder
+    for (const Role& role : files_.roles) {
+      if (is_named(role, "adapter_config.json")) configs[role.folder] = role.document;
+    }
+    std::set<const Document*> taken;
+    for (const Role& role : files_.roles) {
+      if (!is_named(role, "adapter_model.safetensors") || !configs.contains(role.folder)) continue;
+      Adapter adapter{configs[role.folder], role.document};
+      taken.insert({adapter.config, adapter.weights});
+      check_whole(*adapter.weights, request_.headers_only, report_);
+      const std::vector<DeployedModel>& models = deployment_.models;
+      if (deployment_.has_runtime) {
+        leave_unmodelled(
+            *adapter.weights,
+            "a runtime's limits on adapters are not modelled; check it with its base alone");
+      } else if (models.empty() || models[0].file.document->format != "json") {
+        leave_unmodelled(
+            *adapter.weights,
+            "an adapter is checked against its base; give that model's config or folder too");
+      } else if (!(adapter.base = empty_checkpoint(library_, models[0].file))) {
+        leave_unmodelled(*adapter.weights,
+                         "no manifest covers its base, so this adapter was not compared");
+      } else {
+        deployment_.adapters.push_back(std::move(adapter));
+      }
+    }
+    return taken;
   }
 
   void place_other(const Role& role) {
