@@ -121,7 +121,7 @@ StepSummary summary_of_steps(const Case& test) {
     if (const std::string_view cause = model.why_illegal(step); !cause.empty()) {
       if (summary.flaw.empty()) {
         summary.flaw = fmt::format("step {} cannot be `{}`: {}", summary.steps.size() + 1,
-                                  step_word(step), cause);
+                                   step_word(step), cause);
       }
       continue;
     }
@@ -132,8 +132,8 @@ StepSummary summary_of_steps(const Case& test) {
       const bool moves_block =
           !paged && (step.method == Method::roll || step.method == Method::resize);
       summary.tokens_moved += static_cast<double>(appends       ? step.amount
-                                                 : moves_block ? test.block_size
-                                                               : model.length_of(sequence));
+                                                  : moves_block ? test.block_size
+                                                                : model.length_of(sequence));
     }
     model.apply(step);
     for (const std::int64_t sequence : model.targets_of({})) {

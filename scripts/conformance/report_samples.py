@@ -68,7 +68,9 @@ SAMPLES = {
     "fail": Sample("check model.json server.json model.mlir", 1, "fail"),
     "pass": Sample("check model.json mended.json model.mlir", 0, "pass"),
     "warning": Sample("check dense.json --runtime llama-cpp -- -c 4096x", 0, "pass"),
-    "strict-warning": Sample("check dense.json --strict --runtime llama-cpp -- -c 4096x", 1, "fail"),
+    "strict-warning": Sample(
+        "check dense.json --strict --runtime llama-cpp -- -c 4096x", 1, "fail"
+    ),
     "strict-open": Sample("check dense.json --strict --runtime flash-attention@2", 1, "fail"),
     "shape": Sample("check dense.json --runtime paged --shape key_cache=9x16x24x128", 1, "fail"),
     "unreadable": Sample("check absent.json", 2, "unchecked"),

@@ -189,8 +189,8 @@ void Ledger::add_left_over(const StoredTensor& tensor, const Grounds& grounds) {
       lacking != lacking_blocks_.end()) {
     std::vector<std::string>& notes = out_.all[lacking->second].mismatch->finding.notes;
     if (said_.insert(lacking->first).second)
-      notes.push_back(fmt::format("the layer has others that the loader does not take, such as `{}`",
-                                  tensor.weight->name));
+      notes.push_back(fmt::format(
+          "the layer has others that the loader does not take, such as `{}`", tensor.weight->name));
     return;
   }
   add_presence("leftover-weight", std::string(tensor.name), tensor.weight->name,

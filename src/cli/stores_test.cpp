@@ -142,7 +142,10 @@ TEST(Stores, CrossAttentionKeepsTheEncodersTokens) {
   EXPECT_EQ(stores_at(whisper, 0), "cross [2, 6, 16] 70");
   EXPECT_EQ(bytes_in(whisper, "cross"), 3 * 70 * 192 * 2);
   // Twelve shards hold each of the six heads twice.
-  EXPECT_EQ(bytes_in(report_stores("whisper", keys, {"--runtime", "paged", "--set", "tensor_parallel=12"}), "cross"), 2 * 3 * 1500 * 192 * 2);
+  EXPECT_EQ(bytes_in(report_stores("whisper", keys,
+                                   {"--runtime", "paged", "--set", "tensor_parallel=12"}),
+                     "cross"),
+            2 * 3 * 1500 * 192 * 2);
   EXPECT_EQ(bytes_in(report_stores("bart", keys, {"--set", "seq_len=11"}), "cross"),
             3 * 11 * 192 * 2);
 }

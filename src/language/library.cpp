@@ -32,7 +32,8 @@ bool mentions(std::string_view text, const std::string& part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// A built-in `match` always names a top-level key of the file that it recognises. So a contract whose text names none of the document's keys need not be parsed.
+// A built-in `match` always names a top-level key of the file that it recognises. So a contract
+// whose text names none of the document's keys need not be parsed.
 bool may_match(std::string_view contract_text, const Document& document) {
   if (!mentions(contract_text, fmt::format("format = \"{}\"", document.format))) return false;
   if (!document.signatures.empty()) return true;
@@ -176,7 +177,8 @@ void Library::check_families(std::size_t source, ContractChecker& checker) const
 std::optional<Library::FamilyPlace> Library::find_family(const std::string& dialect,
                                                          const std::string& name,
                                                          std::size_t first_source) const {
-  // A built-in file is parsed only if its text names the family, as searching costs a thousandth of parsing.
+  // A built-in file is parsed only if its text names the family, as searching costs a thousandth of
+  // parsing.
   const std::string header = fmt::format("\n[{}.{}]", dialect, name);
   const std::string quoted = '"' + name + '"';
   const std::string folder = "contracts/models/" + dialect;

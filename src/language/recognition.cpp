@@ -21,7 +21,8 @@ Value evaluate_on(const Value& keys, const Expression& expression, const Contrac
   return Scope(evaluation, contract).evaluate(expression, &file);
 }
 
-// A folder may hold any JSON, even our keys with other meanings. So a value that the `match` cannot take means that the file is something else, and is no error.
+// A folder may hold any JSON, even our keys with other meanings. So a value that the `match` cannot
+// take means that the file is something else, and is no error.
 bool matches(const Expression& match, const Document& document, const Value& keys, Scope& scope) {
   if (!keys.is(Value::Type::map)) return false;
   const Local file{"keys", keys};

@@ -78,7 +78,7 @@ bool is_padded_secret(const std::string& word) {
 }
 
 void decline_if_swallowing(std::span<const Word> values, const std::string& owner,
-                         const Origin& place, const FlagSyntax& syntax, FlagUses& out) {
+                           const Origin& place, const FlagSyntax& syntax, FlagUses& out) {
   const std::string noun = swallowed_by(values, syntax);
   if (noun.empty()) return;
   out.not_understood.emplace_back(
