@@ -120,7 +120,10 @@ class Worker final : public Isolation {
     Answer answer = await(limit_.seconds_to_load());
     if (answer.word == "started") {
       worker_ = static_cast<pid_t>(parse_integer(answer.text).value_or(-1));
+      // The worker may have printed before we read that it had started.
+      const std::string printed_early = printed_;
       answer = await(limit_.seconds_to_load());
+      printed_.insert(0, printed_early);
     }
     const std::string last_output = last_lines(std::exchange(printed_, {}), 2);
     methods_ = answer.text;
