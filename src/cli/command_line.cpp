@@ -121,7 +121,7 @@ class CommandLine {
   Command parse(const std::vector<std::string>& typed, const Console& console, Exit& exit) {
     std::vector<std::string> words = typed;
     const auto dashes = std::find(words.begin(), words.end(), "--");
-    for (auto word = dashes; word != words.end() && ++word != words.end();)
+    for (auto word = std::ranges::next(dashes, 1, words.end()); word != words.end(); ++word)
       arguments.request.runtime_flags.push_back({*word});
     words.erase(dashes, words.end());
     try {

@@ -112,8 +112,7 @@ TEST(ContractChecks, AllowWhatIsMeant) {
         "define.rank_k_heads = 1\nrules.r.require = 'rank_k_heads'",
         "tensors.key_caches = 'block slot'",
         "rules.r.require = 'flags.old'\n[[versions]]\nuntil = '1'\nflags.old = {}",
-        ("[[versions]]\nsince = '2'\nrules.r.require = true\n"
-         "[[versions]]\nsince = '1'\nrules.r = false")}) {
+        "versions = [{since = '2', rules.r.require = true}, {since = '1', rules.r = false}]"}) {
     EXPECT_EQ(refusal_of(std::string(runtime_head) + text), "") << text;
   }
 }

@@ -203,7 +203,7 @@ class MemberChecker {
     // Contracts test for "fp8" beside "f8e4m3fn", which does no harm.
     if (subject.name == "cache_dtype" && canonical_dtype(word) != word && word != "fp8") {
       throw InputError(words.origin(),
-                       fmt::format("`cache_dtype` is never \"{}\"; it spells that \"{}\"", word,
+                       fmt::format(R"(`cache_dtype` is never "{}"; it spells that "{}")", word,
                                    canonical_dtype(word)));
     }
     const std::vector<std::string> known = words_of(subject);

@@ -30,8 +30,9 @@ Value placed_at(const Value& value, const Origin& flag, const std::string& path)
   }
   if (!value.is(Value::Type::map)) return value.from(own);
   Value::Map members;
+  const std::string parent = path.empty() ? "" : path + '.';
   for (const auto& [key, member] : value.map())
-    members.emplace(key, placed_at(member, flag, (path.empty() ? "" : path + '.') + key));
+    members.emplace(key, placed_at(member, flag, parent + key));
   return Value(members).from(own);
 }
 
