@@ -27,6 +27,9 @@ Value parsed_once(const EmbeddedFile& file) {
   return table;
 }
 
+// A built-in file names its dialect within these.
+constexpr std::size_t declaration_bytes = 512;
+
 // The files of one dialect's manifests.
 class ManifestFiles {
  public:
@@ -45,8 +48,8 @@ class ManifestFiles {
     }
     for (const EmbeddedFile& file : built_in_contracts()) {
       if (!file.path.starts_with("contracts/manifests/") ||
-          file.text.find(clue) == std::string_view::npos ||
-          file.text.find(declaration_) == std::string_view::npos)
+          file.text.substr(0, declaration_bytes).find(declaration_) == std::string_view::npos ||
+          file.text.find(clue) == std::string_view::npos)
         continue;
       if (Value found = find(parsed_once(file)); found.is_known()) return found;
     }
