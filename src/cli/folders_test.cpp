@@ -125,6 +125,13 @@ TEST(Folders, DoNotPassWithAnAdapterThatWasNotCompared) {
   EXPECT_EQ(here.run({"check", "a"}).exit, 1);
 }
 
+TEST(Folders, DoNotPassWithASafetensorsFileOfNoWeights) {
+  const Workplace here;
+  write_export(here, "a", 4);
+  here.write("a/model.safetensors", safetensors_file({}));
+  EXPECT_EQ(here.run({"check", "a"}).exit, 2);
+}
+
 TEST(Folders, LeaveNoAlternativeOut) {
   const Workplace here;
   here.write("wrong/config.json", config_with(20));
