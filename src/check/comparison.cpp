@@ -29,6 +29,13 @@ void Comparisons::leave_open(const std::string& subject, const Trace& trace) {
   }
 }
 
+void Comparisons::leave_packed(const std::string& subject, const Weight& weight,
+                               const std::string& path) {
+  const std::string reason = fmt::format(
+      "`{}` is packed in a way that we do not know, so it was not compared", weight.name);
+  unchecked.emplace_back(unmodelled(subject, reason, weight.origin)).within = path;
+}
+
 std::vector<const Comparison*> Comparisons::mismatches() const {
   std::vector<const Comparison*> broken;
   for (const Comparison& comparison : all) {

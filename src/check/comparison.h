@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/evidence.h"
 #include "core/report.h"
 #include "language/contract.h"
 #include "language/evaluation.h"
@@ -55,6 +56,8 @@ struct Comparisons {
   // Lists a subject as undecided, and names the quantities in `trace` that would decide it. It
   // stops a pass unless it waits for something that was not given: a setting, or the model.
   void leave_open(const std::string& subject, const Trace& trace);
+  // Stops a pass, as no packing gives the shape of this weight of the file at `path`.
+  void leave_packed(const std::string& subject, const Weight& weight, const std::string& path);
   std::vector<const Comparison*> mismatches() const;
   std::set<std::string> broken_ids() const;
 };

@@ -32,11 +32,9 @@ constexpr std::string_view known_keys[] = {"alpha_pattern",
                                            "use_dora",
                                            "use_rslora"};
 
-Value::List as_list(const Value& value, Value::Type item_type) {
-  if (value.is_nothing()) return {};
-  Value::List items = value.is(Value::Type::list) ? value.list() : Value::List{value};
-  for (const Value& item : items) require_type(item, item_type);
-  return items;
+// PEFT writes null for a list that is not given.
+Value::List items_at(const Value& config, std::string_view key, Value::Type item_type) {
+  return config[key].is_nothing() ? Value::List() : Table(config).items(key, item_type);
 }
 
 // The first number between dots.
@@ -49,12 +47,13 @@ Value layer_of(const std::string& module) {
 
 }  // namespace
 
-LoraConfig::Modules::Modules(const Value& stated) {
+LoraConfig::Modules::Modules(const Value& config, std::string_view key) {
+  const Value& stated = config[key];
   if (stated.is(Value::Type::text)) {
     pattern = NamePattern::required(stated.text(), stated);
     return;
   }
-  for (const Value& end : as_list(stated, Value::Type::text)) ends.push_back(end.text());
+  for (const Value& end : items_at(config, key, Value::Type::text)) ends.push_back(end.text());
 }
 
 bool LoraConfig::Modules::has(const std::string& module) const {
@@ -64,12 +63,12 @@ bool LoraConfig::Modules::has(const std::string& module) const {
 }
 
 LoraConfig::LoraConfig(const Value& config)
-    : targets_(config["target_modules"]),
-      excluded_(config["exclude_modules"]),
+    : targets_(config, "target_modules"),
+      excluded_(config, "exclude_modules"),
       is_all_linear_(in_lower_case(config["target_modules"].plain()) == "all-linear"),
-      layers_(as_list(config["layers_to_transform"], Value::Type::integer)),
+      layers_(items_at(config, "layers_to_transform", Value::Type::integer)),
       rank_(config["r"].is_known() ? require_type(config["r"], Value::Type::integer) : Value(8)) {
-  for (const Value& name : as_list(config["modules_to_save"], Value::Type::text))
+  for (const Value& name : items_at(config, "modules_to_save", Value::Type::text))
     saved_.push_back(name.text());
   if (config["rank_pattern"].is_nothing()) return;
   // The first that matches counts, in the order of the file.

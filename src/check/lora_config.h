@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,7 +28,7 @@ class LoraConfig {
  private:
   // A list names the ends of modules' names, and a string is a pattern for the whole.
   struct Modules {
-    explicit Modules(const Value& stated);
+    Modules(const Value& config, std::string_view key);
     bool has(const std::string& module) const;
 
     std::vector<std::string> ends;

@@ -211,13 +211,7 @@ void Ledger::leave_undecided(const std::string& name, const Trace& trace) {
 
 void Ledger::leave_packed(const StoredTensor& tensor) {
   const std::string subject = subject_of(std::string(module_of(tensor.name)) + ".weight");
-  if (!said_.insert(subject).second) return;
-  out_.unchecked.push_back(
-      unmodelled(subject,
-                 fmt::format("`{}` is packed in a way that we do not know, so it was not compared",
-                             tensor.weight->name),
-                 tensor.weight->origin));
-  out_.unchecked.back().within = path();
+  if (said_.insert(subject).second) out_.leave_packed(subject, *tensor.weight, path());
 }
 
 void Ledger::leave_out(const std::string& what, const std::string& reason) {

@@ -16,12 +16,6 @@ bool is_wide_float(std::string_view dtype) {
   return dtype == "bf16" || dtype == "f16" || dtype == "f32" || dtype == "f64";
 }
 
-Value value_of_shape(const Shape& shape) {
-  Value::List sizes;
-  for (const Size& size : shape) sizes.push_back(size ? Value(*size) : Value::unknown());
-  return sizes;
-}
-
 // Loaders differ in how they match a listed module, and in what they call the layers' parent.
 bool loosely_names(std::string_view listed_name, std::string_view module) {
   if (const std::size_t at = listed_name.rfind("layers."); at != std::string_view::npos)
@@ -137,8 +131,7 @@ void QuantisedStorage::compare_packed(const ManifestTensor& tensor, const std::s
   for (const Packing& packing : scope_.contract().packings) {
     const StoredTensor* packed = checkpoint_.find(module + '.' + packing.suffix);
     if (packed == nullptr) continue;
-    const Local stored{"stored", Value::Map{{"shape", value_of_shape(packed->weight->shape)},
-                                            {"dtype", packed->weight->dtype}}};
+    const Local stored{"stored", stored_value(packed->weight->shape, *packed->weight)};
     if (scope_.holds(packing.when, &stored) != true) continue;
     const WantedShape unpacked = wanted_shape(scope_, packing.unpacked, &stored);
     if (unpacked.forms.empty()) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <vector>
@@ -42,8 +43,8 @@ struct Objections {
   bool outweighs(const Objections& other) const {
     using Self = Objections;
     return std::ranges::any_of(
-        std::vector{&Self::needs_free_factor, &Self::guesses_shards_blindly, &Self::is_open_ended,
-                    &Self::is_unprinted, &Self::is_unnamed, &Self::is_unknown_mistake},
+        std::array{&Self::needs_free_factor, &Self::guesses_shards_blindly, &Self::is_open_ended,
+                   &Self::is_unprinted, &Self::is_unnamed, &Self::is_unknown_mistake},
         [&](bool Self::*objection) { return other.*objection && !(this->*objection); });
   }
 };

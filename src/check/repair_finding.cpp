@@ -29,11 +29,15 @@ std::string instruction(const Repair& repair, bool name_file) {
 
 // Repairs of one quantity in different files are one cause: the files disagree on it.
 std::vector<Cause> causes_of(const std::vector<Repair>& repairs) {
-  std::vector<Repair> distinct;
+  struct Suspect {
+    std::string quantity;
+    Objections objections;
+  };
+  std::vector<Suspect> distinct;
   std::vector<Cause> causes;
   for (const Repair& repair : repairs) {
-    if (std::ranges::count(distinct, repair.quantity, &Repair::quantity) > 0) continue;
-    distinct.push_back(repair);
+    if (std::ranges::count(distinct, repair.quantity, &Suspect::quantity) > 0) continue;
+    distinct.push_back({repair.quantity, repair.objections});
     const std::string name =
         repair.quantity.empty() ? repair.patch.key.origin().key : repair.quantity;
     causes.push_back(repair.mistake ? repair.mistake->cause : Cause{.constraint = {name}});

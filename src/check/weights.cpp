@@ -48,12 +48,6 @@ std::vector<Shape> joined_shapes(const Pieces& pieces, bool may_be_copies) {
   return shapes;
 }
 
-Value stored_value(const Shape& shape, const Weight& weight) {
-  Value::List sizes;
-  for (const Size& size : shape) sizes.push_back(size ? Value(*size) : Value::unknown());
-  return Value::Map{{"shape", sizes}, {"dtype", weight.dtype}};
-}
-
 class WeightComparer {
  public:
   WeightComparer(Scope& scope, const StoredWeights& stored, const LayerSample& sample,
@@ -189,14 +183,8 @@ class WeightComparer {
         sound_in_any_layer_.insert(likeness);
       return true;
     }
-    if (unpackable_.insert(tensor.name).second) {
-      out_.unchecked.push_back(unmodelled(
-          fmt::format("{} in {}", tensor.name, path_),
-          fmt::format("`{}` is packed in a way that we do not know, so it was not compared",
-                      any_part->name),
-          any_part->origin));
-      out_.unchecked.back().within = path_;
-    }
+    if (unpackable_.insert(tensor.name).second)
+      out_.leave_packed(fmt::format("{} in {}", tensor.name, path_), *any_part, path_);
     return true;
   }
 

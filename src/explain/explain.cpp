@@ -120,8 +120,7 @@ LogExplainer::LogExplainer(const Library& library, const Request& request)
 
 Report LogExplainer::explain(std::istream& log, const std::string& log_name) const {
   const LogScan scan = scanner_.scan(log, log_name);
-  const Deployment& deployment = deployment_;
-  const Resolved given(deployment);
+  const Resolved given(deployment_);
   const Value::Map facts = with_usual_defaults(scan.facts, given);
   const Resolved resolved = with_logged(given, facts);
 
@@ -130,17 +129,17 @@ Report LogExplainer::explain(std::istream& log, const std::string& log_name) con
                 .runtime_name = checked.runtime_name,
                 .runtime_version = checked.runtime_version,
                 .model = checked.model,
-                .unchecked = deployment.opening.unchecked};
+                .unchecked = deployment_.opening.unchecked};
   // What would stop a verdict does not stop an explanation.
   for (Unchecked& item : report.unchecked) {
     if (item.is_unmodelled) item.kind = Unchecked::Kind::open;
   }
-  for (const Finding& finding : deployment.opening.findings) {
+  for (const Finding& finding : deployment_.opening.findings) {
     if (finding.severity == Severity::error)
       report.unchecked.push_back({Unchecked::Kind::open, finding.rule, finding.message});
   }
-  if (!deployment.models.empty() && !checked.model)
-    keep_why_no_model(deployment.opening, checked, report);
+  if (!deployment_.models.empty() && !checked.model)
+    keep_why_no_model(deployment_.opening, checked, report);
 
   ModelSizes model(layer_sizes(resolved), scan.facts);
   add_findings(scan.errors, runtimes_, facts, model, report);

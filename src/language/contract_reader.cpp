@@ -25,12 +25,6 @@ Template optional_template(const Table& table, std::string_view key) {
   return table.text(key).empty() ? Template() : parse_template(table[key]);
 }
 
-// `x = VALUE` is short for `x = { main_key = VALUE }`.
-Table expanded(const Value& value, const char* main_key) {
-  return Table(value.is(Value::Type::map) ? value
-                                          : Value(Value::Map{{main_key, value}}).from(value));
-}
-
 std::vector<Form> read_forms(const Table& table, std::string_view key) {
   std::vector<Form> forms;
   for (const Value& text : table.items(key, Value::Type::text)) forms.push_back(parse_form(text));

@@ -122,11 +122,6 @@ IndexedName parse_indexed_name(std::string_view text, const Value& place) {
   return name;
 }
 
-Table tensor_table(const Value& value) {
-  return Table(value.is(Value::Type::map) ? value
-                                          : Value(Value::Map{{"shape", value}}).from(value));
-}
-
 ManifestTensor read_tensor(IndexedName name, const Table& table, const ByName<Expression>& locals) {
   return {std::move(name),
           expression_at(table, "shape", locals),
@@ -168,7 +163,7 @@ ManifestPart read_part(const Value& written_use, const ManifestFiles& files) {
   }
   const std::string under = (use.has("under") ? use : table).text("under");
   for (const auto& [name, value] : table.members("tensors")) {
-    const Table tensor = tensor_table(value);
+    const Table tensor = expanded(value, "shape");
     tensor.allow({"shape", "when", "optional", "linear"});
     tensor.required("shape");
     part.tensors.push_back(read_tensor(parse_indexed_name(under + name, value), tensor, locals));
@@ -227,7 +222,7 @@ StorageMethod read_method(const std::string& name, const Value& value) {
                        .skips = expression_at(table, "skips", locals),
                        .every_linear = expression_at(table, "every_linear", locals)};
   for (const auto& [ending, written] : table.members("tensors")) {
-    const Table tensor = tensor_table(written);
+    const Table tensor = expanded(written, "shape");
     tensor.allow({"shape", "when", "optional", "dtypes"});
     method.tensors.push_back(read_tensor({.texts = {ending}}, tensor, locals));
   }

@@ -90,4 +90,9 @@ std::vector<std::pair<std::string, Value>> Table::entries(std::string_view key) 
   return list;
 }
 
+Table expanded(const Value& value, const char* main_key) {
+  return Table(value.is(Value::Type::map) ? value
+                                          : Value(Value::Map{{main_key, value}}).from(value));
+}
+
 }  // namespace kvcontract

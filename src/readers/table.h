@@ -44,4 +44,7 @@ class Table {
   Value value_;
 };
 
+// Where a table has one main key, its value may stand for the table.
+Table expanded(const Value& value, const char* main_key);
+
 }  // namespace kvcontract

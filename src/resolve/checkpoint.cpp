@@ -54,6 +54,17 @@ std::string why_uncovered(const Checkpoint& checkpoint, const RecognisedModel& m
   return reason;
 }
 
+// Null if the model's type has no manifest.
+std::shared_ptr<const Checkpoint> checkpoint_of(const Library& library,
+                                                const RecognisedModel& model,
+                                                const Document& document) {
+  const std::string& dialect = dialect_of(library, *model.document)->name;
+  auto manifest = find_manifest(library, dialect, model.architecture.plain());
+  if (!manifest) return nullptr;
+  return std::make_shared<const Checkpoint>(std::move(*manifest), find_storage(library, dialect),
+                                            document);
+}
+
 StoredWeights weights_of(const Document& document, std::shared_ptr<const Checkpoint> checkpoint) {
   StoredWeights weights{.document = &document};
   for (const auto& [layer, tensors] : checkpoint->by_layer) {
@@ -303,20 +314,14 @@ bool Checkpoint::passes_over(const StoredTensor& tensor) const {
 }
 
 bool Checkpoint::has_match(const NamePattern& pattern) const {
-  return std::ranges::any_of(by_layer, [&](const auto& layer) {
-    return std::ranges::any_of(
-        layer.second, [&](const StoredTensor* tensor) { return matches(pattern, *tensor); });
-  });
+  return std::ranges::any_of(tensors,
+                             [&](const StoredTensor& tensor) { return matches(pattern, tensor); });
 }
 
 std::shared_ptr<const Checkpoint> empty_checkpoint(const Library& library,
                                                    const RecognisedModel& model) {
-  const std::string& dialect = dialect_of(library, *model.document)->name;
-  auto manifest = find_manifest(library, dialect, model.architecture.plain());
-  if (!model.family_known || !manifest) return nullptr;
-  auto checkpoint = std::make_shared<const Checkpoint>(std::move(*manifest),
-                                                       find_storage(library, dialect), Document());
-  return why_uncovered(*checkpoint, model).empty() ? checkpoint : nullptr;
+  const auto checkpoint = model.family_known ? checkpoint_of(library, model, Document()) : nullptr;
+  return checkpoint && why_uncovered(*checkpoint, model).empty() ? checkpoint : nullptr;
 }
 
 std::optional<StoredWeights> arrange_checkpoint(const Library& library,
@@ -325,12 +330,8 @@ std::optional<StoredWeights> arrange_checkpoint(const Library& library,
   // A parameter archive keeps a GGUF file's keys, but its exporter chooses the tensors.
   if (document.format == "irpa" || document.weights.empty() || !model.family_known)
     return arrange_weights(*model.family, document);
-  const std::string& dialect = dialect_of(library, *model.document)->name;
-  const std::string type = model.architecture.plain();
-  std::string reason = fmt::format("there is no manifest of {}", type);
-  if (auto manifest = find_manifest(library, dialect, type)) {
-    const auto checkpoint = std::make_shared<const Checkpoint>(
-        std::move(*manifest), find_storage(library, dialect), document);
+  std::string reason = fmt::format("there is no manifest of {}", model.architecture.plain());
+  if (const auto checkpoint = checkpoint_of(library, model, document)) {
     reason = why_uncovered(*checkpoint, model);
     if (reason.empty()) {
       check_names(checkpoint->manifest, checkpoint->storage, *model.family);

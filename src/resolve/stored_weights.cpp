@@ -16,6 +16,16 @@ const Weight* StoredWeights::first_under(std::string_view prefix) const {
   return found != by_name.end() && found->first.starts_with(prefix) ? found->second : nullptr;
 }
 
+Value value_of_shape(const Shape& shape) {
+  Value::List sizes;
+  for (const Size& size : shape) sizes.push_back(size ? Value(*size) : Value::unknown());
+  return sizes;
+}
+
+Value stored_value(const Shape& shape, const Weight& weight) {
+  return Value::Map{{"shape", value_of_shape(shape)}, {"dtype", weight.dtype}};
+}
+
 std::optional<StoredWeights> arrange_weights(const Contract& contract, const Document& document) {
   StoredWeights stored{.document = &document};
   for (const Weight& weight : document.weights) stored.by_name.emplace(weight.name, &weight);

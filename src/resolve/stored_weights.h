@@ -28,6 +28,11 @@ struct StoredWeights {
   const Weight* first_under(std::string_view prefix) const;
 };
 
+// A list, in which a size that the file leaves open is unknown.
+Value value_of_shape(const Shape& shape);
+// What a packing's expressions see as `stored`.
+Value stored_value(const Shape& shape, const Weight& weight);
+
 // Empty unless the document has a layer with a weight that the contract names.
 std::optional<StoredWeights> arrange_weights(const Contract& contract, const Document& document);
 
