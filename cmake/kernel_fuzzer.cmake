@@ -1,5 +1,5 @@
 # For another project: including this file gives it kvcontract_add_kernel_fuzzer(), and leaves its
-# other targets and flags alone. docs/coverage.md has an example.
+# other targets and flags alone. docs/fuzzing.md has an example.
 include_guard(GLOBAL)
 enable_language(CXX)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)

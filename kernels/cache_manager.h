@@ -1,5 +1,5 @@
 // The interface to code that keeps a cache from one call to the next: it owns the memory, and
-// knows where each sequence lies in it. docs/sequences.md says what each method does.
+// knows where each sequence lies in it. docs/kernel-interface.md says what each method does.
 #pragma once
 
 #include <cstdint>

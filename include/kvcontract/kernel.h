@@ -2,7 +2,7 @@
 //
 //   int symbol(const KvcontractCase* call);
 //
-// with C linkage. docs/your-kernel.md says what each operation must do.
+// with C linkage. docs/kernel-interface.md says what each operation must do.
 #ifndef KVCONTRACT_KERNEL_H
 #define KVCONTRACT_KERNEL_H
 

@@ -2,7 +2,7 @@
 //
 //   key_length=64,128 value_length=key_length block_size=16..256/16 features=window,softcap
 //
-// docs/your-kernel.md lists the names.
+// docs/kernel-interface.md lists the names.
 #pragma once
 
 #include <cstdint>

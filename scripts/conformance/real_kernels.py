@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Fuzzes code that is not ours, through the adapters in the package and in examples/.
 
-Each run must end in the findings that docs/real-kernels.md gives. Arguments pick the runs whose
+Each run must end in the findings that docs/measurements.md gives. Arguments pick the runs whose
 names start with them. The first run installs several gigabytes.
 """
 

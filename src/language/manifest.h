@@ -1,5 +1,5 @@
 // Every tensor that a loader wants of one type of model, and the forms in which a quantised one is
-// stored. docs/checkpoints.md describes the files that these come from.
+// stored. docs/contracts.md describes the files that these come from.
 #pragma once
 
 #include <cstdint>

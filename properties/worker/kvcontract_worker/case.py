@@ -1,4 +1,4 @@
-"""What a user's kernel is called with. docs/your-kernel.md lists its attributes."""
+"""What a user's kernel is called with. docs/kernel-interface.md lists its attributes."""
 
 from __future__ import annotations
 
