@@ -20,6 +20,9 @@ namespace kvcontract::simd::HWY_NAMESPACE {
 
 constexpr int bundle_tokens = 8;
 
+// Each token of a bundle is prefetched a step further ahead than the one before it.
+constexpr int most_lead = bundle_tokens - 1;
+
 // Where each of a bundle's tokens starts.
 using Bundle = std::array<const std::byte*, bundle_tokens>;
 
@@ -49,7 +52,8 @@ using Recode = decltype(&recode_bundle<F8e5m2Codec>);
 struct Sweep {
   std::span<const Step> steps;  // those of bundles past `bundle_count` are skipped
   const Bundle* bundles;
-  const Step* steps_ahead;  // for each step, the one whose memory it asks for
+  // [steps + most_lead]: a step prefetches its token i from the step that is i entries further on.
+  const Step* steps_ahead;
   const Bundle* bundles_ahead;
   std::int64_t bundle_count;
   std::int64_t length;  // a whole number of chunks
@@ -122,15 +126,16 @@ class Recoded {
   const std::int16_t* at_;
 };
 
-// Asks for a later step's memory at the rate at which this one is read, a line of each token in
-// turn. In a burst, or a token at a time, the requests overlap with the arithmetic far less.
+// Asks for later steps' memory at the rate at which this one is read, a line of each token in turn.
+// In a burst, the requests overlap with the arithmetic far less. The streams are staggered, so that
+// they do not all start a page at once, where the hardware's prefetcher has yet to find them.
 class Prefetcher {
  public:
   HWY_INLINE Prefetcher(const Sweep& sweep, std::size_t step_index, Bundle& storage)
       : next_(storage.data()) {
-    const Step ahead = sweep.steps_ahead[step_index];
     KVCONTRACT_UNROLL_BY(16)
     for (int token = 0; token < bundle_tokens; ++token) {
+      const Step ahead = sweep.steps_ahead[step_index + token];
       next_[token] = sweep.bundles_ahead[ahead.bundle][token] + ahead.shift;
     }
   }

@@ -1,8 +1,7 @@
 // Attention for a few query rows, as in decode, which memory bounds.
 //
-// A tile is read as eight ascending streams, one from each eighth of its tokens. Each page that a
-// stream enters stalls the core, and streams that enter theirs together share one stall. Each line
-// is asked for a step before its use, since the hardware's prefetcher cannot follow a block table.
+// A tile is read as eight ascending streams, one from each eighth of its tokens. Each line is asked
+// for some steps before its use, since the hardware's prefetcher cannot follow a block table.
 #if defined(KVCONTRACT_SIMD_STREAM) == defined(HWY_TARGET_TOGGLE)
 #ifdef KVCONTRACT_SIMD_STREAM
 #undef KVCONTRACT_SIMD_STREAM
@@ -12,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -25,8 +25,11 @@ HWY_BEFORE_NAMESPACE();
 namespace kvcontract::simd::HWY_NAMESPACE {
 
 constexpr std::int32_t tile_bundles = most_tile_tokens / bundle_tokens;
-constexpr std::int64_t bytes_ahead = 256;  // A task's query rows, as the kernels take them: those
-                                           // of a KV head, in steps of 1, 2 or 4.
+constexpr std::int64_t bytes_ahead = 256;
+// The least memory that an entry of the TLB maps.
+constexpr std::int64_t tlb_entry_bytes = 4096;
+
+// A task's query rows, as the kernels take them: those of a KV head, in steps of 1, 2 or 4.
 struct RowGroups {
   explicit RowGroups(const Task& task)
       : per_step(task.rows <= 2 ? task.rows : 4),
@@ -59,10 +62,10 @@ class Stream {
         kernels_(kernels_for(cache.element, rows_.per_step)),
         kernel_(kernels_.*which),
         strides_(stored_.chunk_strides().value_or(ChunkStrides::adjacent(stored_.element_bytes()))),
-        row_by_row_(stored_.contiguous() && stored_.chunk_strides()),
-        pages_are_small_(cache.block_size <= 2) {
+        row_by_row_(stored_.contiguous() && stored_.chunk_strides()) {
     if (!stored_.chunk_strides()) copy_.emplace(stored_);
     plan_steps();
+    plan_stretches(cache.block_size);
   }
 
   // The queries, or the weighted values.
@@ -89,6 +92,7 @@ class Stream {
     if (tile.first_token == task_.first_token) deal_shares(tile, &shares_[tile_bundles]);
     std::copy_n(&shares_[tile_bundles], tile_bundles, shares_.begin());
     if (next.tokens > 0) deal_shares(next, &shares_[tile_bundles]);
+    fill_tlb();
     const std::int64_t bundle_count = ceil_div(tile.tokens, bundle_tokens);
     Sweep sweep{.steps = steps_,
                 .bundles = shares_.data(),
@@ -103,10 +107,7 @@ class Stream {
                 .scores = scores,
                 .bundle_stride = width,
                 .member_stride = bundle_count * width};
-    if (row_by_row_) {
-      if (pages_are_small_) enter_pages();
-      return kernel_(sweep);
-    }
+    if (row_by_row_) return kernel_(sweep);
 
     // Consecutive tokens share lines, so they make a bundle.
     Bundle bundles[tile_bundles];
@@ -126,14 +127,17 @@ class Stream {
   }
 
  private:
-  // Where a stream would enter a page every few steps, the whole tile's pages share one stall.
-  HWY_INLINE void enter_pages() const {
-    const std::int64_t last =
-        (task_.kv_heads - 1) * stored_.kv_head_bytes() + stored_.row_bytes() - 1;
-    for (const Bundle& bundle : std::span(shares_).first(tile_bundles)) {
-      for (const std::byte* start : bundle) {
-        __builtin_prefetch(start, 0, 1);
-        __builtin_prefetch(start + last, 0, 1);
+  // A miss of the TLB stalls the core, even in a prefetch. Misses that come together overlap, so
+  // this takes all those of a sweep at once.
+  HWY_INLINE void fill_tlb() const {
+    const std::uintptr_t to_last = stretch_bytes_ - 1;
+    for (const Step& stretch : stretches_) {
+      for (const std::byte* share : shares_[stretch.bundle]) {
+        const std::byte* first = share + stretch.shift;
+        // Where the stretch's second entry starts, if it has one.
+        const auto in_last = (reinterpret_cast<std::uintptr_t>(first) + to_last) % tlb_entry_bytes;
+        __builtin_prefetch(first, 0, 1);
+        __builtin_prefetch(first + (to_last - std::min(to_last, in_last)), 0, 1);
       }
     }
   }
@@ -169,12 +173,33 @@ class Stream {
         row_by_row_ ? ceil_div(bytes_ahead, stored_.row_bytes()) : tile_bundles;
     const std::int64_t count = std::ssize(steps_);
     const std::int64_t distance = std::min(rows_ahead * rows_.per_kv_head / rows_.per_step, count);
-    for (std::int64_t index = distance; index < distance + count; ++index) {
+    for (std::int64_t index = distance; index < distance + count + most_lead; ++index) {
       steps_ahead_.push_back(steps_[index % count]);
       if (index >= count) steps_ahead_.back().bundle += tile_bundles;
     }
     if (!copy_) return;
     for (Step& step : steps_) step.shift = 0;
+  }
+
+  // Cuts what a sweep asks for into stretches of a page's tokens and heads, each about as long as
+  // an entry of the TLB.
+  void plan_stretches(std::int64_t block_size) {
+    const auto fitting = [](std::int64_t stride_bytes, std::int64_t most) {
+      if (stride_bytes == 0) return most;
+      return std::clamp<std::int64_t>(tlb_entry_bytes / stride_bytes, 1, most);
+    };
+    // No stretch may cross from one page, or one stream, into the next.
+    const std::int64_t whole = std::gcd(block_size, tile_bundles);
+    std::int64_t tokens = fitting(stored_.share_stride_bytes(), whole);
+    while (whole % tokens != 0) --tokens;
+    const std::int64_t kv_heads = fitting(stored_.kv_head_bytes(), task_.kv_heads);
+    stretch_bytes_ = (tokens - 1) * stored_.share_stride_bytes() +
+                     (kv_heads - 1) * stored_.kv_head_bytes() + stored_.row_bytes();
+    for (const Step& step : std::span(steps_ahead_).subspan(most_lead)) {
+      if (step.bundle % tokens == 0 && step.first_row % (kv_heads * rows_.per_kv_head) == 0) {
+        stretches_.push_back(step);
+      }
+    }
   }
 
   // Bundle b takes the tokens b + i * bundle_count, or else the last.
@@ -203,10 +228,11 @@ class Stream {
   StepKernel kernel_;
   ChunkStrides strides_;
   bool row_by_row_;  // each row is read in place, from memory of its own
-  bool pages_are_small_;
   std::array<Bundle, std::size_t{2} * tile_bundles> shares_{};  // of this tile, and of the next
   std::vector<Step> steps_;
   std::vector<Step> steps_ahead_;
+  std::vector<Step> stretches_;  // the step in which each starts
+  std::int64_t stretch_bytes_ = 0;
 };
 
 inline void scale_row(Stream& values, std::int64_t row, float factor) {

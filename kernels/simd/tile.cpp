@@ -59,7 +59,10 @@ StoredRows::StoredRows(const Cache& cache, const CachePart& part)
       kv_head_bytes_(cache.kv_heads == 1 ? 0 : part.address.kv_head_stride * element_bytes_),
       heads_are_inner_(cache.block_size == 1 ||
                        part.address.kv_head_stride < part.address.slot_stride),
-      contiguous_(adjacent_channels(part) == part.length) {
+      contiguous_(adjacent_channels(part) == part.length),
+      share_stride_bytes_(contiguous_ && cache.block_size > 1
+                              ? part.address.slot_stride * element_bytes_
+                              : row_bytes()) {
   if (contiguous_) return;
   // A latent cache's values may end within a run.
   const std::int64_t adjacent = std::gcd(adjacent_channels(part), part.length);
@@ -89,10 +92,9 @@ void StoredRows::find_shares(const Tile& tile, std::int64_t kv_head,
                              const std::byte** shares) const {
   const std::byte* first = start({0, 0, kv_head});
   const std::int64_t block_stride = part_.address.block_stride;
-  const std::int64_t slot_stride = contiguous_ ? part_.address.slot_stride : part_.length;
   for (std::int64_t token = 0; token < tile.tokens; ++token) {
-    shares[token] = first + (tile.blocks[token] * block_stride + tile.slots[token] * slot_stride) *
-                                element_bytes_;
+    shares[token] = first + (tile.blocks[token] * block_stride * element_bytes_ +
+                             tile.slots[token] * share_stride_bytes_);
   }
 }
 

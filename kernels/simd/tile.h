@@ -89,6 +89,8 @@ class StoredRows {
   const std::byte* share(CacheRow row) const {
     return contiguous_ ? start(row) : start({row.block, 0, row.kv_head}) + row.slot * row_bytes();
   }
+  // From one slot's share to the next.
+  std::int64_t share_stride_bytes() const { return share_stride_bytes_; }
   void find_shares(const Tile& tile, std::int64_t kv_head, const std::byte** shares) const;
   [[gnu::always_inline]] void prefetch(CacheRow row) const {
     for (std::int64_t byte = 0; byte < row_bytes(); byte += cache_line_bytes) {
@@ -104,6 +106,7 @@ class StoredRows {
   std::int64_t kv_head_bytes_;
   bool heads_are_inner_;
   bool contiguous_;
+  std::int64_t share_stride_bytes_;
   // A row that is not contiguous is copied in pieces of one size, from these offsets in bytes.
   std::int64_t piece_bytes_ = 0;
   std::vector<std::int64_t> pieces_;
