@@ -29,19 +29,13 @@ NETWORK_FILES = (
 NETWORK_VARIABLES = ("SSL_CERT_FILE", "PIP_CERT", "CURL_CA_BUNDLE", "https_proxy", "no_proxy")
 CREATE = "micromamba create --quiet --yes --override-channels --channel conda-forge"
 
-COMPOSE = """\
-services:
-  chat:
-    image: vllm/vllm-openai:v0.36.0
-    volumes: [".:/models"]
-    command: /models/model.json --max-model-len ${CONTEXT:-4096}
-"""
+COMPOSE = "../compose/compose.yaml"
 # Arguments, the exit code, and words of the report.
 USES = (
     ("check model.json server.json model.mlir", 1, "error[kv-head-count]"),
     ("check model.json mended.json model.mlir", 0, "pass:"),
-    ("check compose.yaml", 0, "pass:"),
-    ("check compose.yaml --env CONTEXT=32768", 1, "error[context-within-model]"),
+    (f"check {COMPOSE}", 0, "pass:"),
+    (f"check {COMPOSE} --env CONTEXT=32768", 1, "error[context-within-model]"),
     ("fuzz --kernel simd --cases 20", 0, "pass"),
 )
 
@@ -57,7 +51,7 @@ def run(command: str, exit_code: int = 0) -> str:
         "--fork",
         "--mount-proc",
         f"--root={SYSTEM}",
-        f"--wd={HOME}/project",
+        f"--wd={HOME}/source/fixtures/shortfin",
     ]
     enter += ["--setuid", NOBODY, "--setgid", NOBODY]
     variables = {name: os.environ[name] for name in NETWORK_VARIABLES if name in os.environ}
@@ -83,10 +77,8 @@ def prepare(dist: Path) -> None:
     shutil.copy(shutil.which("micromamba") or sys.exit("no micromamba"), outside("/usr/local/bin"))
 
     home = outside(HOME)
-    for folder in ("project", "source", "dist", "wheel", "conda"):
+    for folder in ("source", "dist", "wheel", "conda"):
         shutil.rmtree(home / folder, ignore_errors=True)
-    shutil.copytree(ROOT / "fixtures/shortfin", home / "project")
-    (home / "project/compose.yaml").write_text(COMPOSE)
     subprocess.run(["git", "clone", "--quiet", "--no-hardlinks", ROOT, home / "source"], check=True)
     if dist.exists():
         shutil.copytree(dist, home / "dist")
