@@ -5,6 +5,7 @@ Importing vLLM takes far longer than a tiny model does, so each rank is a fork o
 
 from __future__ import annotations
 
+import argparse
 import gc
 import importlib
 import multiprocessing
@@ -23,6 +24,7 @@ from vllm_sweep import OFFLINE_AND_QUIET, Pages, Start
 
 PROMPT_TOKENS = 70
 NEW_TOKENS = 3
+POOL_GIB = 1
 PATIENCE_SECONDS = 600
 FIXED_FLAGS = [
     "--load-format=dummy",
@@ -31,7 +33,6 @@ FIXED_FLAGS = [
     "--distributed-executor-backend=external_launcher",
     "--max-num-seqs=2",
     "--max-num-batched-tokens=1024",
-    f"--kv-cache-memory-bytes={64 << 20}",
 ]
 
 
@@ -52,8 +53,10 @@ def generate(arguments: Any) -> Pages:
 
 
 def page_of(cache: Any) -> tuple[int, ...]:
+    if isinstance(cache, list):  # earlier releases have one for each virtual engine
+        cache = cache[0]
     # A latent layer is handed a view without the axis of its one head.
-    kv_heads, tokens, channels = cache.shape[1:] if cache.dim() == 4 else (1, *cache.shape[1:])
+    kv_heads, tokens, channels = cache.shape[-3:] if cache.dim() > 3 else (1, *cache.shape[1:])
     return kv_heads, tokens, channels * cache.element_size()
 
 
@@ -64,6 +67,7 @@ class CpuEngine:
             GLOO_SOCKET_IFNAME="lo",
             OMP_NUM_THREADS="1",
             TORCHDYNAMO_DISABLE="1",
+            VLLM_CPU_KVCACHE_SPACE=str(POOL_GIB),
             VLLM_CPU_OMP_THREADS_BIND="nobind",
             VLLM_ENABLE_V1_MULTIPROCESSING="0",
         )
@@ -78,7 +82,10 @@ class CpuEngine:
         self.parser = EngineArgs.add_cli_args(FlexibleArgumentParser(exit_on_error=False))
 
     def start(self, model: Path, flags: Sequence[str]) -> Start:
-        arguments = self.parser.parse_args(["--model", str(model), *FIXED_FLAGS, *flags])
+        try:
+            arguments = self.parser.parse_args(["--model", str(model), *FIXED_FLAGS, *flags])
+        except argparse.ArgumentError as error:
+            return Start(refusal=str(error))
         forks = multiprocessing.get_context("fork")
         pipes = [forks.Pipe(duplex=False) for _ in range(arguments.tensor_parallel_size)]
         gc.freeze()

@@ -12,8 +12,8 @@ import sys
 
 from harness import Json, restart_with
 from vllm_cpu_build import RELEASE, cpu_build
-from vllm_cpu_engine import CpuEngine
-from vllm_sweep import FlagChoices, choose_flags, parse_seeds, sweep
+from vllm_cpu_engine import POOL_GIB, CpuEngine
+from vllm_sweep import FlagChoices, choose_flags, parse_seeds_and_release, sweep
 
 HEAD_SIZES = [32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 512]
 OTHER_HEAD_SIZES = [16, 40, 72, 144, 320]
@@ -41,7 +41,9 @@ def generate_model(chance: random.Random) -> Json:
         "vocab_size": chance.choice([256, 350, 384]),
         "max_position_embeddings": 256,
     }
-    if chance.random() < 0.2 and family != "gemma2":
+    if chance.random() < 0.3 and family != "deepseek_v2":
+        model["max_position_embeddings"] = 1 << 17  # the pool holds that for some sizes of head
+    elif chance.random() < 0.2 and family != "gemma2":
         scaling = {"factor": 2.0, "original_max_position_embeddings": 256}
         model["rope_scaling"] = scaling | {"rope_type": chance.choice(["linear", "yarn"])}
     experts = {"num_experts_per_tok": 2, "moe_intermediate_size": chance.choice([128, 192])}
@@ -67,13 +69,15 @@ def generate(chance: random.Random) -> tuple[Json, list[str]]:
         (0.2, "--max-model-len", [128, 256, 512]),
         (0.3, "--dtype", ["float16", "float32"]),
     ]
-    return generate_model(chance), choose_flags(chance, choices)
+    model, flags = generate_model(chance), choose_flags(chance, choices)
+    return model, flags + ["--enable-lora"] * (chance.random() < 0.25)
 
 
 def main() -> int:
-    seeds = parse_seeds(__doc__)
-    restart_with(cpu_build())
-    options = ["--runtime", f"vllm@{RELEASE}", "--set", "platform=cpu"]
+    seeds, release = parse_seeds_and_release(__doc__, RELEASE)
+    restart_with(cpu_build(release))
+    options = ["--runtime", f"vllm@{release}", "--set", "platform=cpu"]
+    options += ["--set", f"pool_bytes={POOL_GIB << 30}"]
     return 0 if sweep(seeds, generate, options, CpuEngine().start) else 1
 
 

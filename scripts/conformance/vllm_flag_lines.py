@@ -19,7 +19,7 @@ from pathlib import Path
 
 from harness import ROOT, Outcome, kvcontract, run_inside
 from vllm_stand_in import pretend
-from vllm_sweep import parse_seeds
+from vllm_sweep import parse_seeds_and_release
 
 RELEASE = "0.36.0"
 Flag = list[str]  # a name and its values
@@ -169,8 +169,8 @@ def judge(outcome: Outcome, server: Server, parsed: argparse.Namespace | None) -
 
 
 def main() -> int:
-    seeds = parse_seeds(__doc__)
-    run_inside(f"vllm-{RELEASE}", [f"vllm=={RELEASE}"])
+    seeds, release = parse_seeds_and_release(__doc__, RELEASE)
+    run_inside(f"vllm-{release}", [f"vllm=={release}"])
     server = Server()
     counts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
@@ -180,7 +180,7 @@ def main() -> int:
         (model / "config.json").write_text(json.dumps(config))
         for seed in seeds:
             words = generate(random.Random(seed), server.actions)
-            runtime = ["--runtime", f"vllm@{RELEASE}", "--gpu", "H100"]
+            runtime = ["--runtime", f"vllm@{release}", "--gpu", "H100"]
             outcome = kvcontract("check", model / "config.json", *runtime, "--", *words)
             kind, said = judge(outcome, server, server.parse(model, words))
             counts[kind] += 1

@@ -14,6 +14,7 @@ from pathlib import Path
 from harness import Json, Outcome, kvcontract
 
 ITEM_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
+DECLINING_RULES = ("cpu-window-block-size", "cpu-described", "lora-described")
 OFFLINE_AND_QUIET = {
     "HF_HUB_OFFLINE": "1",
     "VLLM_NO_USAGE_STATS": "1",
@@ -33,12 +34,13 @@ class Start:
     pages: Pages = field(default_factory=dict)
 
 
-def parse_seeds(description: str) -> range:
+def parse_seeds_and_release(description: str, release: str) -> tuple[range, str]:
     parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--release", default=release)
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0, help="the first case's")
     options = parser.parse_args()
-    return range(options.seed, options.seed + options.cases)
+    return range(options.seed, options.seed + options.cases), options.release
 
 
 def choose_flags(chance: random.Random, choices: FlagChoices) -> list[str]:
@@ -47,7 +49,7 @@ def choose_flags(chance: random.Random, choices: FlagChoices) -> list[str]:
 
 def predicted_pages(report: Json) -> Pages:
     return {
-        layer: (*tensor["shape"][1:3], tensor["shape"][3] * ITEM_BYTES.get(tensor["dtype"], 1))
+        layer: (*tensor["shape"][-3:-1], tensor["shape"][-1] * ITEM_BYTES.get(tensor["dtype"], 1))
         for tensor in report["tensors"]
         if tensor["name"] == "cache"
         for layer in tensor["layers"]
@@ -57,8 +59,8 @@ def predicted_pages(report: Json) -> Pages:
 def judge(outcome: Outcome, start: Start) -> str:
     """The kind of agreement, or of disagreement in capitals."""
     if outcome.report["verdict"] == "unchecked":
-        if any(item["subject"] == "cpu-window-block-size" for item in outcome.report["unchecked"]):
-            return f"declined for the page size, and {'refused' if start.refusal else 'starts'}"
+        if any(item["subject"] in DECLINING_RULES for item in outcome.report["unchecked"]):
+            return f"declined, and {'refused' if start.refusal else 'starts'}"
         return "NOT CHECKED"
     if outcome.errors:
         if not start.refusal:
