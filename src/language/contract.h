@@ -108,6 +108,7 @@ struct Flag {
   // It is modelled only for these words, or within these bounds.
   std::optional<std::vector<std::string>> only;
   Value least, most;
+  Value if_unknown;  // stands for a value that a launch file does not tell, such as an address
 };
 
 // "cache for rank if paged", or "key_cache as key_name"

@@ -216,7 +216,7 @@ void read_quantity(const std::string& name, const Value& value, Contract& contra
 
 Flag read_flag(const std::string& name, const Table& table) {
   table.allow({"aliases", "elsewhere", "takes", "overrides_model", "members", "adds_up",
-               "only_spelt_out", "refused_as", "only", "least", "most"});
+               "only_spelt_out", "refused_as", "only", "least", "most", "if_unknown"});
   const auto bound = [&](std::string_view key) {
     return table.has(key) ? require_type(table[key], Value::Type::integer) : Value();
   };
@@ -232,7 +232,8 @@ Flag read_flag(const std::string& name, const Table& table) {
       table.text("refused_as"),
       table.has("only") ? std::optional(table.texts("only")) : std::nullopt,
       bound("least"),
-      bound("most")};
+      bound("most"),
+      table.has("if_unknown") ? Value(table.text("if_unknown")) : Value()};
 }
 
 CommandLineRules read_command_line(const Table& runtime) {

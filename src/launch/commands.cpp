@@ -200,7 +200,8 @@ void follow(const Command& command, Host& host, LaunchReading& reading) {
 void follow_command(const Command& command, Host& host, LaunchReading& reading) {
   if (command.words.empty()) return;
   for (const PlacedText& word : command.words) reading.spend(word.size());
-  reading.spend(4 * (host.files.size() + host.site.mounts.size() + host.unchecked.size()));
+  reading.spend(4 * (host.files.size() + host.site.mounts.size() + host.unchecked.size() +
+                     host.containers.size()));
   reading.nested(command.words[0], [&] { follow(command, host, reading); });
 }
 

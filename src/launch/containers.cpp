@@ -96,7 +96,7 @@ class RunOptions {
                                  words_.end());
     if (words_[verb] == "exec") container_.entrypoint.emplace();
     if (words_[verb] == "exec" && !shares_host_) {
-      host.node_count = {};  // what else runs in it is not known
+      enter(words_[at_]);
     } else {
       host.image = words_[at_].sub(words_[at_].starts_with("docker://") ? 9 : 0);
     }
@@ -104,7 +104,25 @@ class RunOptions {
     return std::move(container_);
   }
 
+  const std::string& name() const { return name_; }
+  // The one that `exec` names, if we saw it start.
+  const Container* entered() const { return entered_; }
+
  private:
+  void enter(const PlacedText& name) {
+    reading_.need(name);
+    name_ = name.spelling();
+    if (const auto found = outer_.containers.find(name_); found != outer_.containers.end()) {
+      entered_ = found->second.get();
+      reading_.spend(64 * (entered_->variables.size() + entered_->host.files.size()));
+      const std::string folder = container_.host.site.folder;
+      container_.host = entered_->host;
+      if (!folder.empty()) container_.host.site.folder = folder;
+      container_.variables.insert(entered_->variables.begin(), entered_->variables.end());
+    }
+    container_.host.node_count = {};  // what else runs in it is not known
+  }
+
   // Returns false at the image.
   bool read_option() {
     const PlacedText& word = words_[at_];
@@ -137,6 +155,8 @@ class RunOptions {
       device_ = *device;
     } else if (const auto program = value({"--entrypoint"})) {
       container_.entrypoint = program->empty() ? PlacedWords() : PlacedWords{*program};
+    } else if (const auto given = value({"--name"})) {
+      name_ = given->spelling();
     } else if (const auto folder = value({"--workdir", "-w", "--pwd"})) {
       host.site.folder = folder->str();
     } else if (word.str().find('=') == PlacedText::npos && !contains(switches, word.str())) {
@@ -168,6 +188,8 @@ class RunOptions {
   LaunchReading& reading_;
   bool shares_host_;  // its files and variables
   Container container_;
+  std::string name_;
+  const Container* entered_ = nullptr;
   std::size_t at_ = 0;
   int devices_ = 0;
   PlacedText device_;
@@ -222,9 +244,18 @@ void start_container(Container& container, LaunchReading& reading) {
 
 bool starts_container(std::span<const PlacedText> words) { return verb_position(words) > 0; }
 
-void run_container_command(const Command& command, const Host& outer, LaunchReading& reading) {
-  Container container = RunOptions(command, outer, reading).read();
+void run_container_command(const Command& command, Host& outer, LaunchReading& reading) {
+  RunOptions options(command, outer, reading);
+  Container container = options.read();
   start_container(container, reading);
+  if (options.name().empty()) return;
+  // What a command writes or installs stays for the next, but its variables and its folder do not.
+  if (const Container* entered = options.entered()) {
+    container.variables = entered->variables;
+    container.host.site.folder = entered->host.site.folder;
+  }
+  container.host.containers.clear();
+  outer.containers[options.name()] = std::make_shared<const Container>(std::move(container));
 }
 
 void mount_volume(const PlacedText& volume, const Host& outer, Host& host) {

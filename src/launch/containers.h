@@ -19,7 +19,7 @@ void start_container(Container& container, LaunchReading& reading);
 
 // For `docker run` and its kin.
 bool starts_container(std::span<const PlacedText> words);
-void run_container_command(const Command& command, const Host& outer, LaunchReading& reading);
+void run_container_command(const Command& command, Host& outer, LaunchReading& reading);
 
 // "SOURCE:PATH[:OPTIONS]", where a source that is no path is a volume's name.
 void mount_volume(const PlacedText& volume, const Host& outer, Host& host);

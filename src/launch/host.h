@@ -15,6 +15,8 @@ namespace kvcontract {
 
 using Environment = std::map<std::string, PlacedText, std::less<>>;
 
+struct Container;
+
 struct Host {
   std::string label;  // the name of its service or workload
   Site site;
@@ -22,6 +24,8 @@ struct Host {
   Environment installed;  // the release of each Python package that a command has installed
   // What a launch file writes or holds itself, by its path on the host.
   std::map<std::string, std::shared_ptr<const PlacedText>> files;
+  // Those that were started here with a name, as their last command left them.
+  std::map<std::string, std::shared_ptr<const Container>> containers;
 
   PlacedText gpu_count;         // on each node; empty if it is not stated
   PlacedWords gpu_labels;       // that may name its GPUs

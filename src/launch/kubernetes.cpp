@@ -65,6 +65,17 @@ std::size_t size_of(const YamlNode& node) {
   return bytes;
 }
 
+// The variables by which a controller tells each pod of a group where it stands.
+struct GroupVariables {
+  std::string size;
+  std::string leader;
+  std::string index;
+};
+
+GroupVariables prefixed(const std::string& prefix) {
+  return {prefix + "GROUP_SIZE", prefix + "LEADER_ADDRESS", prefix + "WORKER_INDEX"};
+}
+
 class Workload {
  public:
   Workload(const YamlNode& root, LaunchReading& reading)
@@ -81,7 +92,7 @@ class Workload {
       return read_pod(node, node["containers"].items);
     if (node["model"]["modelFormat"]) return read_predictor(node);
     if (node.key == "leaderWorkerTemplate") {
-      return read_group("LWS_", node["size"] ? node["size"].text : "1",
+      return read_group(prefixed("LWS_"), node["size"] ? node["size"].text : "1",
                         node[node["leaderTemplate"] ? "leaderTemplate" : "workerTemplate"],
                         node["workerTemplate"]);
     }
@@ -108,9 +119,19 @@ class Workload {
     const YamlNode& group = role[is_set ? "leaderWorkerSet" : "leaderWorkerPattern"];
     if (!group) return search(pod);
     read_group(
-        is_set ? "LWS_" : "RBG_LWP_", group["size"] ? group["size"].text : "1",
+        prefixed(is_set ? "LWS_" : "RBG_LWP_"), group["size"] ? group["size"].text : "1",
         patched(pod, group[is_set ? "patchLeaderTemplate" : "leaderTemplatePatch"], reading_),
         patched(pod, group[is_set ? "patchWorkerTemplate" : "workerTemplatePatch"], reading_));
+  }
+
+  // A role of AIBrix's StormService or RoleSet, whose pods may come in groups.
+  void read_storm_role(const YamlNode& role) {
+    for (const char* name : {"STORM_SERVICE_NAME", "ROLESET_NAME"}) given_[name] = pod_.label;
+    for (const char* name : {"ROLESET_INDEX", "ROLE_REPLICA_INDEX"}) given_[name] = "0";
+    given_["ROLE_NAME"] = role["name"].text;
+    if (!role["podGroupSize"] || role["podGroupSize"].text == "1") return search(role);
+    read_group({"POD_GROUP_SIZE", "PODSET_NAME", "POD_GROUP_INDEX"}, role["podGroupSize"].text,
+               role["template"], role["template"]);
   }
 
   // One side of KServe's LLMInferenceService. Returns false if we cannot tell its command.
@@ -177,16 +198,15 @@ class Workload {
     return found;
   }
 
-  // `prefix` starts the names of the variables that the controller sets.
-  void read_group(const std::string& prefix, const PlacedText& size, const YamlNode& leader,
+  void read_group(const GroupVariables& names, const PlacedText& size, const YamlNode& leader,
                   const YamlNode& worker) {
     const PlacedText outer_count = std::exchange(pod_.node_count, size);
     const Environment outer = given_;
-    given_[prefix + "GROUP_SIZE"] = size;
-    given_[prefix.empty() ? "ENTRY_ADDRESS" : prefix + "LEADER_ADDRESS"] = "leader";
-    given_[prefix + "WORKER_INDEX"] = "0";
+    given_[names.size] = size;
+    given_[names.leader] = "leader";
+    given_[names.index] = "0";
     search(leader);
-    given_[prefix + "WORKER_INDEX"] = "1";
+    given_[names.index] = "1";
     if (!(size == "1")) search(worker);
     pod_.node_count = outer_count;
     given_ = outer;
@@ -197,7 +217,8 @@ class Workload {
     const PlacedText workers = role["workerReplicas"] ? role["workerReplicas"].text : "0";
     const std::optional<std::int64_t> count = parse_integer(workers.str());
     read_group(
-        "", count >= 0 && count < INT32_MAX ? workers.derived(std::to_string(*count + 1)) : workers,
+        {"GROUP_SIZE", "ENTRY_ADDRESS", "WORKER_INDEX"},
+        count >= 0 && count < INT32_MAX ? workers.derived(std::to_string(*count + 1)) : workers,
         role["entryTemplate"], role["workerTemplate"]);
   }
 
@@ -409,6 +430,11 @@ void read_kubernetes(const YamlNode& root, LaunchReading& reading) {
   if (kind == "RoleBasedGroup") {
     for (const YamlNode& role : specification["roles"].items)
       workload.read_role(role, specification["roleTemplates"]);
+    return;
+  }
+  if (kind == "StormService" || kind == "RoleSet") {
+    const YamlNode& set = kind == "RoleSet" ? specification : specification["template"]["spec"];
+    for (const YamlNode& role : set["roles"].items) workload.read_storm_role(role);
     return;
   }
   if (kind != "LLMInferenceService") return workload.search(specification);

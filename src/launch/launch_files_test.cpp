@@ -64,6 +64,18 @@ services:
             "vllm: [vllm][serve][--max-model-len][1]");
 }
 
+TEST(LaunchFiles, ACommandEntersTheContainerThatItNames) {
+  const std::string start = "docker run -d --name a --entrypoint sleep -e VLLM_A=1 --gpus 2 ";
+  EXPECT_EQ(lines_of("a.sh", start + R"(vllm/vllm-openai:v0.19.1 1d
+docker exec -e VLLM_B=1 a sh -c 'echo vllm serve m > /run.sh'
+docker exec a sh /run.sh
+docker exec b vllm serve n)"),
+            "vllm@0.19.1 gpu_count=2: [VLLM_A=1][vllm][serve][m]\nvllm: [vllm][serve][n]");
+  EXPECT_EQ(lines_of("a.sh", "if lspci; then " + start + "x 1d; else " + start +
+                                 "y 1d; fi\ndocker exec a vllm serve m"),
+            "vllm: [vllm][serve][m]");
+}
+
 TEST(LaunchFiles, Kubernetes) {
   const std::string image = "image: vllm/vllm-openai, ";
   EXPECT_EQ(
@@ -113,6 +125,11 @@ spec:
   EXPECT_EQ(lines_of("p.yaml", "kind: ModelServing\nspec: {workerReplicas: 2, entryTemplate: " +
                                    server + ", workerTemplate: " + server + "}"),
             "vllm: [vllm][serve][3][0]\nvllm: [vllm][serve][3][1]");
+  EXPECT_EQ(lines_of("p.yaml", R"(
+kind: StormService
+spec: {template: {spec: {roles: [{name: a, podGroupSize: 2, template: {spec: {containers: [
+  {command: [vllm, serve, $(ROLE_NAME), $(POD_GROUP_SIZE), $(POD_GROUP_INDEX)]}]}}}]}}})"),
+            "vllm: [vllm][serve][a][2][0]\nvllm: [vllm][serve][a][2][1]");
 }
 
 TEST(LaunchFiles, KServeWritesTheCommand) {
@@ -155,9 +172,14 @@ TEST(LaunchFiles, Markdown) {
       lines_of("a.md",
                "Run `vllm serve no`.\n```sh\nexport M=m VLLM_A=1\n```\n- Then:\n  ```console\n"
                "  $ vllm serve $M \\\n      -tp 2\n  INFO vllm serve no\n  ```\n"
+               "```\nclient ──> server (vllm serve no)\n```\n"
                "```python\nvllm serve no\n```\n~~~\nvllm serve <your model> ...\n~~~"),
       "vllm: [VLLM_A=1][vllm][serve][m][-tp][2]\n"
       "vllm: [vllm][serve][${the placeholder}][${the placeholder}]");
+  for (const std::string start : {"<<EOF > a.sh", "<<EOF>a.sh"}) {
+    EXPECT_EQ(lines_of("a.md", "```sh\ncat " + start + "\nvllm serve m\nEOF\nsh a.sh\n```"),
+              "vllm: [vllm][serve][m]");
+  }
 }
 
 }  // namespace

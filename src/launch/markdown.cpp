@@ -40,9 +40,10 @@ std::vector<FencedBlock> fenced_blocks(const PlacedText& text) {
   return blocks;
 }
 
+bool has_prompt(const PlacedText& line) { return line.starts_with("$ "); }
+
 // Where some lines have a prompt, the others are what was printed.
 PlacedText typed_text(const PlacedWords& lines) {
-  const auto has_prompt = [](const PlacedText& line) { return line.starts_with("$ "); };
   if (std::ranges::none_of(lines, has_prompt)) return joined(lines, "\n");
   PlacedWords typed;
   bool goes_on = false;
@@ -54,14 +55,25 @@ PlacedText typed_text(const PlacedWords& lines) {
   return joined(typed, "\n");
 }
 
+// A block with no language may be a drawing, with lines and arrows that no command has.
+bool is_drawing(const FencedBlock& block) {
+  static const RE2 stroke(R"(^[^#'"]*[\x{2190}-\x{21FF}\x{2500}-\x{257F}])");
+  return block.language.empty() &&
+         std::ranges::any_of(
+             block.lines,
+             [](const PlacedText& line) { return RE2::PartialMatch(line.str(), stroke); }) &&
+         std::ranges::none_of(block.lines, has_prompt);
+}
+
 // `<your model>` and `...` are for the reader to fill in.
 PlacedText with_blanks(const PlacedText& text, LaunchReading& reading) {
-  static const RE2 blank(R"((<[A-Za-z][\w ./:|-]*>|\B\.\.\.\B))");
+  static const RE2 blank(R"((<[A-Za-z](?:[\w ./:|-]*[\w./])?>|\B\.\.\.\B))");
   PlacedText filled;
   std::size_t done = 0;
   re2::StringPiece rest(text.str());
   for (re2::StringPiece found; RE2::FindAndConsume(&rest, blank, &found);) {
     const auto at = static_cast<std::size_t>(found.data() - text.str().data());
+    if (at > 0 && text[at - 1] == '<') continue;  // `<<EOF>file`
     filled += text.sub(done, at - done) +
               reading.gap({{std::string(blank_name), "this is for the reader to fill in",
                             text.sub(at, found.size()).place()}});
@@ -79,6 +91,7 @@ void read_markdown(const PlacedText& text, LaunchReading& reading) {
   if (!servers.is_mentioned_in(text.str())) return;
   Shell shell(reading, {{"sh"}, reading.context.given}, reading.own_host());
   for (const FencedBlock& block : fenced_blocks(text)) {
+    if (is_drawing(block)) continue;
     const bool is_yaml = block.language == "yaml" || block.language == "yml" ||
                          (block.language.empty() && !block.lines.empty() &&
                           kind_of_text(block.lines[0].str()) == LaunchKind::yaml);

@@ -532,6 +532,10 @@ void Shell::merge(const State& other, const std::string& condition, const Placed
     if (ours != text && !ours->is_like(*text))
       ours = std::make_shared<const PlacedText>(either(path, true));
   }
+  for (const auto& [name, container] : other.host.containers) {
+    const auto [ours, is_new] = state_.host.containers.emplace(name, container);
+    if (!is_new && ours->second != container) state_.host.containers.erase(ours);
+  }
   if (other.host.node_count.empty()) state_.host.node_count = {};
   if (other.host.site.mounts.size() > state_.host.site.mounts.size())
     state_.host.site.mounts = other.host.site.mounts;

@@ -132,6 +132,16 @@ std::optional<PlacedText> changed_by(const PlacedText& value, const std::string&
   return changed += value.sub(done);
 }
 
+// The grammar also ends a here-document at a delimiter that is indented, or that starts a longer
+// word. A shell reads on, and takes any server below for text.
+bool ends_document(const ShellNode& redirect, const std::string& script) {
+  const ShellNode* end = redirect.child("heredoc_end");
+  if (end == nullptr || end->end == end->first) return false;
+  const char* indent = redirect.child("<<-") == nullptr ? "" : "\t";
+  return script[script.find_last_not_of(indent, end->first - 1)] == '\n' &&
+         (script[end->end] == '\n' || script[end->end] == ')');
+}
+
 }  // namespace
 
 PlacedWords Shell::words_of(const Nodes& nodes) {
@@ -160,6 +170,7 @@ PlacedText Shell::here_document(const ShellNode& redirect) {
   const ShellNode* start = redirect.child("heredoc_start");
   const ShellNode* body = redirect.child("heredoc_body");
   if (start == nullptr || body == nullptr) return {};
+  if (!ends_document(redirect, script_->text.str())) doubt(redirect);
   // The grammar leaves out the first line's indent.
   const std::size_t first = script_->text.str().rfind('\n', body->first - 1) + 1;
   PlacedText text = script_->text.sub(first, body->end - first);

@@ -1,6 +1,7 @@
 #include "launch/shell_syntax.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 #include <tree_sitter/api.h>
 
 #include <memory>
@@ -43,6 +44,20 @@ PlacedText without_idle_backslashes(const PlacedText& text) {
     done = at + 1;
   }
   return kept += text.sub(done);
+}
+
+// It takes all of `<<EOF>file` for the word that ends a here-document.
+PlacedText with_gaps_after_delimiters(const PlacedText& text) {
+  static const RE2 delimiter(R"((<<-?[ \t]*\\?\w+)[>|;&])");
+  PlacedText spaced;
+  std::size_t done = 0;
+  re2::StringPiece rest(text.str());
+  for (re2::StringPiece found; RE2::FindAndConsume(&rest, delimiter, &found);) {
+    const auto end = static_cast<std::size_t>(found.end() - text.str().data());
+    spaced += text.sub(done, end - done) + " ";
+    done = end;
+  }
+  return spaced += text.sub(done);
 }
 
 // And it cuts the value of `a=$b-$c/d` in two.
@@ -120,7 +135,8 @@ Script parse_script(PlacedText text) {
     throw InputError(place_in(text, 0), fmt::format("a script of more than {} is not read",
                                                     binary_size(limits::script_bytes)));
   }
-  text = without_idle_backslashes(without_quoted_comments(text) + "\n\n");
+  text =
+      without_idle_backslashes(with_gaps_after_delimiters(without_quoted_comments(text)) + "\n\n");
   const std::unique_ptr<TSParser, void (*)(TSParser*)> parser(ts_parser_new(), ts_parser_delete);
   ts_parser_set_language(parser.get(), tree_sitter_bash());
   Feed feed{text.str()};

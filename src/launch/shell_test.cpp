@@ -48,6 +48,8 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
           "cd /tmp; f=$(echo a && echo b >/dev/null); vllm serve $f",
           "echo c >/dev/null && bash <<E && vllm serve e\nvllm serve d\nE",
           "cat <<C\nvllm serve no\nC\nvllm serve yes",
+          "cat <<C>/dev/null\nno\nC\ncat <<'D'|bash\nvllm serve a\nD\ncat <<E|bash\nvllm serve "
+          "b\nE",
           R"(vllm serve a > /dev/null --b 2>&1 c | cat & wait; true && vllm serve d 2>&1)",
           "a=x; b=$a-$a/c; export d=$a-$a/c; vllm serve $b $d",
           "vllm serve d \\\n\nvllm serve e\n\\\n vllm serve f",
@@ -58,6 +60,13 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
     const std::string real = as_bash_runs(script);
     EXPECT_TRUE(real.starts_with("vllm: ")) << script;
     EXPECT_EQ(followed(script), real) << script;
+  }
+}
+
+TEST(Shell, DoubtsAHereDocumentThatNeverEnds) {
+  for (const std::string last : {"  EOF", "\tEOF", "EOF ", "EOF.", "END"}) {
+    EXPECT_TRUE(followed("cat <<EOF\na\n" + last + "\nvllm serve m\n").ends_with("!serve.sh"))
+        << last;
   }
 }
 

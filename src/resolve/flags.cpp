@@ -258,6 +258,8 @@ class FlagClassifier {
     Value value = use.read.value;
     if (use.source == FlagUse::Source::file && flag.takes == Flag::Takes::value && is_folded(use))
       value = Value::unknown();
+    if (value.is(Value::Type::unknown) && flag.if_unknown.is_known())
+      value = flag.if_unknown.from(use.value_place);
     if (value.is(Value::Type::unknown)) {
       if (!use.unknown.name.empty()) {
         // Its default could break a rule that its value keeps.

@@ -144,7 +144,7 @@ class DeploymentBuilder {
     });
     const bool is_given = role != files_.roles.end();
     if (is_given && (role->is_flagged || (!exists && role->document->named))) {
-      if (!exists) take_for(named, role->document->path);
+      if (!exists && role->document->path != named.plain()) take_for(named, role->document->path);
       return;
     }
     report_.unchecked.push_back(blocked_by(InputError(
