@@ -162,6 +162,9 @@ void FlagTable::add(FlagRow row) {
 
 std::vector<int> FlagTable::releases_for(const std::string& asked) const {
   const int count = static_cast<int>(releases_.size());
+  // "0.5.5" is that release alone, and none of its post-releases.
+  const auto same = positions_.find(asked);
+  if (same != positions_.end() && written_numbers(asked).size() > 2) return {same->second};
   std::vector<int> found;
   for (int release = count - 1; release >= 0; --release) {
     if (starts_with_numbers(releases_[release], asked)) found.push_back(release);
