@@ -69,7 +69,8 @@ def judge_plan(case: Deployment, ours: Json, theirs: Json) -> str:
 def write_tables(release: str) -> None:
     import sglang_tables
 
-    subprocess.run([sys.executable, sglang_tables.FLAGS_SCRIPT], check=True)
+    for script in sglang_tables.SCRIPTS:
+        subprocess.run([sys.executable, script], check=True)
     (packages,) = install(release).parents[1].glob("lib/*/site-packages")
     sglang_tables.write_tables(packages)
 

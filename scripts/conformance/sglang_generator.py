@@ -6,8 +6,10 @@ import json
 import random
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from deployments import Deployment, with_depth
+from harness import Json
 
 GPU_WEIGHTS = {"H100": 7, "B200": 5, "A100": 3, "L4": 2, "RTXPRO6000": 2, "T4": 1}
 BACK_ENDS = ["triton", "flashinfer", "fa3", "fa4", "trtllm_mha"]
@@ -128,6 +130,32 @@ def flags_for(config_text: str, draw: random.Random) -> list[str]:
     return " ".join([shards, *drawn(chances)]).split()
 
 
+def with_head(case: Deployment, draw: random.Random) -> Deployment:
+    """An EAGLE-3 head for the model, at times with a slip that published heads have."""
+    config = case.files["config.json"]
+    target = config.get("text_config", config)
+    head: Json = {
+        "architectures": ["LlamaForCausalLMEagle3"],
+        "model_type": "llama",
+        "num_hidden_layers": 1,
+        "hidden_size": target.get("hidden_size", 4096),
+        "intermediate_size": 8192,
+        "num_attention_heads": 32,
+        "num_key_value_heads": draw.choice([4, 8, 32]),
+        "head_dim": draw.choice([64, 128]),
+        "vocab_size": target.get("vocab_size", 32000),
+        "max_position_embeddings": draw.choice([2048, 1 << 24, 1 << 24]),
+        "torch_dtype": "bfloat16",
+    } | draw.choice([{}, *[{"draft_vocab_size": 16000}] * 9])
+    flags = ["--speculative-algorithm", "EAGLE3", "--speculative-draft-model-path", "FOLDER/draft"]
+    if draw.random() < 0.7:
+        flags += ["--speculative-num-steps", "3", "--speculative-eagle-topk", draw.choice("114")]
+        flags += ["--speculative-num-draft-tokens", "4"]
+    if draw.random() < 0.5:
+        flags.insert(0, "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1")
+    return replace(case, files=case.files | {"draft/config.json": head}, flags=flags + case.flags)
+
+
 def generate(seed: int, texts: dict[str, str]) -> Deployment:
     draw = random.Random(seed)
     signs = ("layer_types", "kv_lora_rank", "quant_method", "mamba", "_experts")
@@ -136,4 +164,6 @@ def generate(seed: int, texts: dict[str, str]) -> Deployment:
     gpu = draw.choices(list(GPU_WEIGHTS), list(GPU_WEIGHTS.values()))[0]
     files = json.loads(texts[name])
     files["config.json"] = with_depth(files["config.json"], draw.randint(6, 10))
-    return Deployment(name, gpu, files, flags_for(texts[name], draw))
+    case = Deployment(name, gpu, files, flags_for(texts[name], draw))
+    takes_head = "--speculative-algorithm" not in case.flags and draw.random() < 0.08
+    return with_head(case, draw) if takes_head else case

@@ -13,7 +13,6 @@ import ctypes
 import gc
 import importlib.abc
 import importlib.machinery
-import json
 import os
 import sys
 import tempfile
@@ -25,7 +24,7 @@ from typing import Any, NoReturn
 from unittest import mock
 
 from harness import Json
-from stand_in import DRIVER_STUB, GPUS, answer_questions
+from stand_in import DRIVER_STUB, GPUS, answer_questions, lay_out
 
 CONTEXT_BYTES = 600 << 20
 
@@ -247,7 +246,7 @@ def start(words: list[str]) -> Json:
     if sum(each.nbytes for each in model.parameters()) > card.free + weight_bytes(model):
         raise MemoryError("the weights do not fit as they are loaded")
     first.tp_worker, first.draft_worker, first.nccl_port = worker, None, 0
-    if algorithm == "EAGLE" and not any("draft-model" in word for word in words):
+    if algorithm in ("EAGLE", "EAGLE3", "STANDALONE"):
         first.maybe_init_draft_worker()
     first.init_memory_pools()
     first.init_all_attention_backends()
@@ -312,11 +311,13 @@ class Server:
 
     def answer(self, files: Json, flags: Sequence[str]) -> Json:
         with tempfile.TemporaryDirectory() as folder, redirected("meta"):
-            for name, content in files.items():
-                Path(folder, name).write_text(json.dumps(content))
+            words = lay_out(files, flags, folder)
+            variables = [word for word in words if word.startswith("SGL")]
+            os.environ.update(word.partition("=")[::2] for word in variables)
+            words = [word for word in words if word not in variables]
             fixed = ["--model-path", folder, "--load-format", "dummy", "--skip-tokenizer-init"]
             try:
-                return {"plan": start([*fixed, "--log-level", "error", *flags])}
+                return {"plan": start([*fixed, "--log-level", "error", *words])}
             except Exception as error:
                 return outcome_of(error, folder)
 

@@ -13,18 +13,22 @@ import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from harness import ROOT
 
 sys.path.insert(0, str(ROOT / "scripts/flag_tables"))
-from sglang_flags import RELEASES
-from sglang_parser import source_of
+from sglang_parser import LATEST, source_of
 
 TABLES = ROOT / "contracts/runtimes/sglang/tables.toml"
-FLAGS_SCRIPT = ROOT / "scripts/flag_tables/sglang_flags.py"
+SCRIPTS = [ROOT / f"scripts/flag_tables/sglang_{name}.py" for name in ("flags", "variables")]
+FIRST_PATCH = -4  # 0.4.6
 GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+
+
+# Most files are the same in the next release.
+parse = lru_cache(maxsize=400)(ast.parse)
 
 
 class Models:
@@ -32,11 +36,13 @@ class Models:
 
     def __init__(self, release: str) -> None:
         self.root = source_of(release)
-        self.tree = cache(lambda path: ast.parse(path.read_bytes()))
+        self.tree = cache(lambda path: parse(path.read_bytes()))
 
     def entries(self) -> Iterable[tuple[Path, str]]:
         for path in sorted((self.root / "sglang/srt/models").glob("*.py")):
-            for node in ast.walk(self.tree(path)) if "EntryClass" in path.read_text() else ():
+            top = self.tree(path).body if "EntryClass" in path.read_text() else []
+            outside = (each for each in top if not isinstance(each, ast.ClassDef | ast.FunctionDef))
+            for node in itertools.chain.from_iterable(map(ast.walk, outside)):
                 if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "EntryClass":
                     names = (each for each in ast.walk(node.value) if isinstance(each, ast.Name))
                     yield from ((path, name.id) for name in names)
@@ -66,6 +72,18 @@ class Models:
         takes = forward is not None and "pp_proxy_tensors" in ast.unparse(forward.args)
         return takes and not (build and alone in ast.unparse(build))
 
+    def classes(self) -> dict[str, set[str]]:
+        entries = list(self.entries())
+        return {
+            "own_classes": {name for _, name in entries},
+            "staged_classes": {name for path, name in entries if self.has_stages(path, name)},
+            "eagle3_targets": {
+                name
+                for path, name in entries
+                if self.method(path, name, "set_eagle3_layers_to_capture")
+            },
+        }
+
 
 def fallback_classes(packages: Path) -> dict[str, set[str]]:
     """The generating classes of transformers, by the attention and the plans that they take."""
@@ -87,6 +105,8 @@ def fallback_classes(packages: Path) -> dict[str, set[str]]:
 
 
 def keys_refused_in_yaml(release: str) -> set[str]:
+    if not any(source_of(release).glob("sglang/srt/**/server_args_config_parser.py")):
+        return set()
     script = ROOT / "scripts/flag_tables/sglang_parser.py"
     return set(subprocess.check_output([sys.executable, script, release], text=True).split())
 
@@ -114,13 +134,13 @@ def rows(table: str, names_by_patch: Mapping[int, set[str]]) -> Iterable[str]:
 def write_tables(packages: Path) -> None:
     """`packages` has the transformers that the newest release asks for."""
     tables: dict[str, dict[int, set[str]]] = defaultdict(dict)
-    for patch, release in enumerate(RELEASES, 1):
-        models = Models(release)
-        entries = list(models.entries())
-        tables["own_classes"][patch] = {name for _, name in entries}
-        tables["staged_classes"][patch] = {
-            name for path, name in entries if models.has_stages(path, name)
-        }
+    for patch, (release, post) in enumerate(LATEST.items(), FIRST_PATCH):
+        classes = Models(release).classes()
+        later = classes if post == release else Models(post).classes()
+        for table, names in classes.items():
+            tables[table][patch] = names
+        for table in ("own_classes", "staged_classes"):
+            tables[f"post_{table}"][patch] = later[table] - classes[table]
         tables["keys_refused_in_yaml"][patch] = keys_refused_in_yaml(release)
     always_own = set.intersection(*tables["own_classes"].values())
     lines = [

@@ -16,10 +16,10 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 import sglang_parser
+import sglang_variables
 from flag_table import Row, argparse_row, write_table
+from sglang_parser import RELEASES
 
-# 0.5.0 was published only as release candidates.
-RELEASES = [*(f"0.5.{patch}" for patch in range(1, 24)), "1.0.1"]
 PARSER = {"abbreviations": True, "joined_values": True}
 
 DIGITS = r"\d+(?:_\d+)*"
@@ -54,6 +54,16 @@ TYPES: dict[str, dict[str, Any]] = {
     },
     "optional_text": {"about": "text, or None", "nulls": ["None", ""]},
     "json": {"about": "JSON", "kind": "json"},
+}
+# An empty variable counts as unset.
+TYPES |= {f"{name}_variable": TYPES[name] | {"nulls": [""]} for name in ("int", "float")}
+TYPES["bool_variable"] = {
+    "about": "true or false",
+    "kind": "boolean",
+    "ignores_case": True,
+    "trues": ["1", "true", "yes", "y", "on"],
+    "falses": ["0", "false", "no", "n", "off"],
+    "nulls": [""],
 }
 CONVERTERS = {
     "str": "",
@@ -163,12 +173,27 @@ def row_of(action: argparse.Action) -> Row:
     return replace(row, choices=tuple(taken))
 
 
+def variable_rows(release: str) -> list[Row]:
+    """From 1.0 a malformed variable stops the start. Only those in the contract need a row."""
+    is_strict = "def validate_env_values" in sglang_variables.environ_of(release)
+    kinds = sglang_variables.registered(release if is_strict else RELEASES[-1])
+    return [
+        Row(variable=name, type=f"{kind.lower()}_variable" if is_strict else "")
+        for name, kind in kinds.items()
+        if f"{kind.lower()}_variable" in TYPES
+        and (
+            sglang_variables.is_in_contract(name, "modelled")
+            or (is_strict and sglang_variables.is_in_contract(name, "inert"))
+        )
+    ]
+
+
 def rows_of(release: str) -> list[Row]:
     parser = sglang_parser.parser_of(sglang_parser.load(release))
     serve = sglang_parser.source_of(release) / "sglang/cli/serve.py"
     text = serve.read_text() if serve.exists() else ""
     own = [row for row in SERVE_ROWS if f'"{row.names[0]}"' in text]
-    return [row_of(action) for action in parser._actions] + own
+    return [row_of(action) for action in parser._actions] + own + variable_rows(release)
 
 
 def main() -> None:

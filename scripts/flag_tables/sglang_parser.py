@@ -22,6 +22,36 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "conformance"))
 from harness import WORK, run_inside
 
+# 0.5.0 was published only as release candidates.
+NUMBERED = [
+    *(f"0.4.{patch}" for patch in range(6, 11)),
+    *(f"0.5.{patch}" for patch in range(1, 24)),
+    "1.0.1",
+]
+# Post-releases add flags and models, and many images have one. These are the last of each.
+LAST_POSTS = {
+    "0.4.6": 5,
+    "0.4.7": 1,
+    "0.4.8": 1,
+    "0.4.9": 6,
+    "0.4.10": 2,
+    "0.5.1": 3,
+    "0.5.3": 3,
+    "0.5.4": 3,
+    "0.5.5": 3,
+    "0.5.6": 2,
+    "0.5.8": 1,
+    "0.5.10": 1,
+    "0.5.12": 1,
+    "0.5.13": 1,
+    "0.5.15": 1,
+}
+LATEST = {
+    release: f"{release}.post{LAST_POSTS[release]}" if release in LAST_POSTS else release
+    for release in NUMBERED
+}
+RELEASES = list(dict.fromkeys(each for pair in LATEST.items() for each in pair))
+
 SERVER_ARGS = "sglang.srt.server_args"
 # What the parser really uses.
 REQUIREMENTS = [
