@@ -82,7 +82,7 @@ void infer_from(Scope& scope, const Fit& fit, const Origin& origin, Comparisons&
                                 factors.begin()]);
     if (open == nullptr || !open->size || open->size->kind != Expression::Kind::name) continue;
 
-    const std::string& name = open->size->name;
+    const std::string_view name = open->size->name;
     const Size part = fit.computed[axis].known_part();
     if (!scope.contract().is_quantity(name) || scope.get(name).is_known()) continue;
     if (!fit.found[axis] || !(part > 0) || *fit.found[axis] % *part != 0) continue;

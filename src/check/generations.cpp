@@ -6,7 +6,6 @@
 
 #include "check/compare.h"
 #include "core/text.h"
-#include "language/finally.h"
 
 namespace kvcontract {
 namespace {
@@ -38,8 +37,7 @@ std::vector<const Rule*> rules_of_device(RuntimeScope& runtime) {
 Outcome outcome_on(RuntimeScope& runtime, const Value& generation,
                    const std::vector<const Rule*>& rules) {
   Outcome outcome{generation};
-  runtime.assume_for_device("generation", generation);
-  const Finally restore([&] { runtime.assume_for_device("generation", {}); });
+  const Scope::Supposing supposing(runtime, "generation", generation);
   for (const Rule* rule : rules) {
     if (rule->advice.severity < outcome.gravest && !rule_stands(runtime, *rule))
       outcome = {generation, rule->advice.severity, violation_of(runtime, *rule)};

@@ -79,7 +79,7 @@ class LatentSearch {
       const auto definition = runtime_.contract().definitions.find(expression->name);
       const bool is_defined = definition != runtime_.contract().definitions.end() &&
                               !runtime_.contract().is_quantity(expression->name);
-      if (is_defined && seen_.insert(expression->name).second) add_names(&*definition->second);
+      if (is_defined && seen_.emplace(expression->name).second) add_names(&*definition->second);
     }
     for (const Expression& operand : expression->operands) add_names(&operand);
   }

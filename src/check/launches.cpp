@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
 #include <deque>
-#include <future>
-#include <thread>
 
 #include "check/check.h"
 #include "check/pairs.h"
 #include "check/twins.h"
+#include "language/all_cores.h"
 #include "readers/input.h"
 #include "resolve/gather.h"
 
@@ -126,9 +124,8 @@ std::vector<CheckedLaunch> check_launch(const Library& library, const Launch& la
   return all;
 }
 
-// On all cores, each with a library of its own, which is added to `libraries`.
 std::deque<CheckedLaunch> check_each(const Library& library, const Request& request,
-                                     const LaunchFiles& found, std::deque<Library>& libraries) {
+                                     const LaunchFiles& found) {
   std::map<std::string, std::vector<std::size_t>> by_key;
   for (std::size_t index = 0; index < found.launches.size(); ++index) {
     const std::string key = twin_key(found.launches[index]);
@@ -139,27 +136,18 @@ std::deque<CheckedLaunch> check_each(const Library& library, const Request& requ
   for (const auto& [key, group] : by_key) groups.push_back(&group);
 
   std::vector<std::vector<CheckedLaunch>> checked(found.launches.size());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&](const Library* own) {
-    for (std::size_t group = next++; group < groups.size(); group = next++) {
-      const std::vector<CheckedLaunch>& first = checked[groups[group]->front()];
-      for (const std::size_t index : *groups[group]) {
-        const Launch& launch = found.launches[index];
-        checked[index] = check_launch(*own, launch, request_of(launch, request, found),
-                                      first.size() == 1 ? first.data() : nullptr);
-      }
-    }
-  };
-  // Each thread parses the contracts again, which a few launches would not repay.
   constexpr std::size_t least_groups_per_thread = 8;
-  const std::size_t thread_count = std::min<std::size_t>(std::thread::hardware_concurrency(),
-                                                         groups.size() / least_groups_per_thread);
-  std::vector<std::future<void>> others;
-  while (others.size() + 1 < thread_count)
-    others.push_back(
-        std::async(std::launch::async, work, &libraries.emplace_back(library.folders())));
-  work(&library);
-  for (std::future<void>& other : others) other.get();
+  on_all_cores(library, groups.size(), least_groups_per_thread,
+               [&](const Library& own, Tasks& tasks) {
+                 while (const auto group = tasks.take()) {
+                   const std::vector<CheckedLaunch>& first = checked[groups[*group]->front()];
+                   for (const std::size_t index : *groups[*group]) {
+                     const Launch& launch = found.launches[index];
+                     checked[index] = check_launch(own, launch, request_of(launch, request, found),
+                                                   first.size() == 1 ? first.data() : nullptr);
+                   }
+                 }
+               });
 
   std::deque<CheckedLaunch> all;
   for (std::vector<CheckedLaunch>& each : checked) std::ranges::move(each, std::back_inserter(all));
@@ -189,8 +177,7 @@ std::string name_of(const Launch& launch) {
 
 std::vector<Report> check_launches(const Library& library, const Request& request,
                                    const LaunchFiles& found) {
-  std::deque<Library> libraries;
-  std::deque<CheckedLaunch> all = check_each(library, request, found, libraries);
+  std::deque<CheckedLaunch> all = check_each(library, request, found);
   check_pairs(all);
 
   std::vector<Report> reports;

@@ -36,7 +36,7 @@ void add_factors(Scope& scope, const Expression& expression, Product& product) {
   const bool is_named =
       expression.kind == Expression::Kind::name || expression.kind == Expression::Kind::key;
   const Quantity* quantity = is_named ? find_quantity(expression.name) : nullptr;
-  const std::string name = is_named ? expression.name : "";
+  const std::string name(is_named ? expression.name : "");
   // "128 channels in a key" reads badly within a product.
   const bool is_channels = name == "key_length" || name == "value_length";
   product.factors.push_back({name,

@@ -18,7 +18,7 @@ void compare_observed_dtype(RuntimeScope& runtime, const Observation& observatio
   const Evaluation::Tracer trace(runtime.evaluation());
   const std::string dtype = dtype_of(runtime, tensor);
   if (dtype.empty()) {
-    const std::string& name = tensor.dtype->name;
+    const std::string_view name = tensor.dtype->name;
     if (!runtime.contract().is_quantity(name) || runtime.get(name).is_known()) return;
     out.learnt.emplace(name, Value(observation.dtype).from(observation.origin));
     return;

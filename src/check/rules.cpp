@@ -142,6 +142,7 @@ Finding violation_of(Scope& scope, const Rule& rule) {
 
 void compare_rules(Scope& scope, Comparison::Kind kind, const std::string& subject,
                    Comparisons& out) {
+  out.all.reserve(out.all.size() + scope.contract().rules.size());
   for (const Rule& rule : scope.contract().rules)
     compare_rule(scope, rule, {kind, {rule.id, subject}}, out);
 }

@@ -26,9 +26,17 @@ Project with_options(Project project, const Arguments& arguments) {
   return project;
 }
 
+// It lasts until another is asked for. The last is left to the end of the process, since to free
+// one takes a sixth as long as to check a deployment.
+const Library& library_for(const Arguments& arguments) {
+  static auto* const latest =
+      new std::optional<Library>;  // NOLINT(cppcoreguidelines-owning-memory)
+  return latest->emplace(arguments.contract_folders);
+}
+
 // Empty if there are no launch files.
 std::vector<Report> check_launches_here(const Arguments& arguments) {
-  const Library library(arguments.contract_folders);
+  const Library& library = library_for(arguments);
   Request here = arguments.request;
   here.paths = {"."};
   LaunchFiles found = find_launches(library, here);
@@ -43,7 +51,7 @@ std::vector<Report> reports_of(const Arguments& arguments) {
     }
     if (auto project = project_of(arguments.request))
       return check(with_options(std::move(*project), arguments));
-    Library library(arguments.contract_folders);
+    const Library& library = library_for(arguments);
     if (arguments.request.runtime == "all")
       return check_on_every_runtime(library, arguments.request);
     return check(library, arguments.request);

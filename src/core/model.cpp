@@ -68,11 +68,18 @@ void Model::add_layer(Layer layer, const std::function<Value(std::string_view)>&
   for (const Quantity& quantity : quantities()) {
     if (quantity.owner != Quantity::Owner::model) continue;
     const Value value = value_of(quantity.name);
-    if (!value.has_content() && !hparams.contains(quantity.name)) continue;
-    std::vector<Value>& by_layer = hparams[std::string(quantity.name)];
+    auto known = hparams.find(quantity.name);
+    if (known == hparams.end() && !value.has_content()) continue;
+    if (known == hparams.end()) known = hparams.try_emplace(std::string(quantity.name)).first;
+    std::vector<Value>& by_layer = known->second;
     by_layer.resize(layers.size() - 1, Value::null());
     by_layer.push_back(value.is_known() ? value : Value::null());
   }
+}
+
+void Model::repeat_layer(std::size_t count) {
+  layers.resize(count, Layer(layers[0]));
+  for (auto& [name, by_layer] : hparams) by_layer.resize(count, Value(by_layer[0]));
 }
 
 std::optional<Value> common_value(const std::vector<Value>& by_layer) {

@@ -104,6 +104,8 @@ struct Model {
 
   // Appends a layer, at which each of the model's quantities has the value that `value_of` gives.
   void add_layer(Layer layer, const std::function<Value(std::string_view quantity)>& value_of);
+  // Makes its one layer into so many.
+  void repeat_layer(std::size_t count);
 };
 
 // The value that all layers share, leaving out nulls, or empty if they differ.

@@ -75,7 +75,8 @@ std::span<const Quantity> quantities() { return all_quantities; }
 
 const Quantity* find_quantity(std::string_view name) {
   for (const Quantity& quantity : all_quantities) {
-    if (quantity.name == name) return &quantity;
+    if (quantity.name.size() == name.size() && quantity.name[0] == name[0] && quantity.name == name)
+      return &quantity;
   }
   return nullptr;
 }

@@ -64,7 +64,7 @@ std::vector<std::string> words_in(std::string_view text) {
 }
 
 std::string in_lower_case(std::string ascii) {
-  for (char& c : ascii) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  for (char& c : ascii) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return ascii;
 }
 

@@ -10,72 +10,107 @@
 
 namespace kvcontract {
 
-Value::Value(std::string text)
-    : type_(Type::text), contents_(std::make_shared<const std::string>(std::move(text))) {}
-Value::Value(List list)
-    : type_(Type::list), contents_(std::make_shared<const List>(std::move(list))) {}
-Value::Value(Map map) : type_(Type::map), contents_(std::make_shared<const Map>(std::move(map))) {}
+template <class Part>
+void Value::share(Type type, Part&& contents) {
+  fields_.contents.shared = new Shared<Part>{{}, std::forward<Part>(contents)};
+  fields_.shares_contents = true;
+  fields_.type = type;
+}
+
+Value::Value(std::string text) { share(Type::text, std::move(text)); }
+Value::Value(List list) { share(Type::list, std::move(list)); }
+Value::Value(Map map) { share(Type::map, std::move(map)); }
+
+void Value::release() const {
+  if (fields_.shares_origin && --fields_.origin.shared->owner_count == 0)
+    delete fields_.origin.shared;
+  if (!fields_.shares_contents || --fields_.contents.shared->owner_count != 0) return;
+  const Counted* contents = fields_.contents.shared;
+  if (is(Type::text)) {
+    delete static_cast<const Shared<std::string>*>(contents);
+  } else if (is(Type::list)) {
+    delete static_cast<const Shared<List>*>(contents);
+  } else {
+    delete static_cast<const Shared<Map>*>(contents);
+  }
+}
+
+Value Value::without_origin() const {
+  Value copy(type(), 0);
+  copy.fields_.contents = fields_.contents;
+  copy.fields_.shares_contents = fields_.shares_contents;
+  if (fields_.shares_contents) ++fields_.contents.shared->owner_count;
+  return copy;
+}
 
 Value Value::deferred(Type type, const DeferredValue& source) {
   Value value = Value(type, 0).from_deferred(source);
-  value.defers_contents_ = true;
-  value.contents_ = value.origin_;
+  value.fields_.contents.deferred = &source;
   return value;
 }
 
 Value Value::from_deferred(const DeferredValue& source) const {
-  Value copy = *this;
-  copy.defers_origin_ = true;
-  copy.origin_ = {std::shared_ptr<const void>(), &source};
+  Value copy = without_origin();
+  copy.fields_.origin.deferred = &source;
+  return copy;
+}
+
+Value Value::from(Origin origin) const {
+  Value copy = without_origin();
+  copy.fields_.origin.shared = new Shared<Origin>{{}, std::move(origin)};
+  copy.fields_.shares_origin = true;
+  return copy;
+}
+
+Value Value::from(const Value& source) const {
+  Value copy = without_origin();
+  copy.fields_.origin = source.fields_.origin;
+  copy.fields_.shares_origin = source.fields_.shares_origin;
+  if (copy.fields_.shares_origin) ++copy.fields_.origin.shared->owner_count;
   return copy;
 }
 
 void Value::throw_for_not_being(Type wanted) const {
-  throw std::logic_error(fmt::format("{} was read as {}", describe(type_), describe(wanted)));
+  throw std::logic_error(fmt::format("{} was read as {}", describe(type()), describe(wanted)));
 }
 
 const Value& Value::operator[](std::string_view key) const {
   static const Value absent;
   if (!is(Type::map)) return absent;
+  if (!fields_.shares_contents) {
+    const Value* member = fields_.contents.deferred->member(key);
+    return member != nullptr ? *member : absent;
+  }
   const Map& members = map();
   const auto found = members.find(key);
   return found == members.end() ? absent : found->second;
 }
 
-Value Value::from(Origin origin) const {
-  Value copy = *this;
-  copy.defers_origin_ = false;
-  copy.origin_ = std::make_shared<const Origin>(std::move(origin));
-  return copy;
+void Value::for_each_member(const MemberVisitor& visit) const {
+  if (is(Type::map) && !fields_.shares_contents)
+    return fields_.contents.deferred->for_each_member(visit);
+  for (const auto& [name, member] : map()) visit(name, member);
 }
 
-Value Value::from(const Value& source) const {
-  Value copy = *this;
-  copy.defers_origin_ = source.defers_origin_;
-  copy.origin_ = source.origin_;
-  return copy;
+WrittenAt Value::written_at() const {
+  if (!fields_.shares_origin) return fields_.origin.deferred->written_at();
+  return {origin()->file, origin()->span->line, origin()->span->first_byte};
 }
 
 bool Value::operator==(const Value& other) const {
   if (type() != other.type()) return is_number() && other.is_number() && real() == other.real();
-  if (contents_ != nullptr && contents_ == other.contents_) return true;
+  const auto is_same = [](const auto& a, const auto& b) { return &a == &b || a == b; };
   switch (type()) {
-    case Type::boolean:
-      return boolean() == other.boolean();
-    case Type::integer:
-      return integer() == other.integer();
     case Type::real:
       return real() == other.real() || (std::isnan(real()) && std::isnan(other.real()));
     case Type::text:
-      return text() == other.text();
+      return is_same(text(), other.text());
     case Type::list:
-      return list() == other.list();
+      return is_same(list(), other.list());
     case Type::map:
-      return map() == other.map();
-    case Type::unread_list:
-      return unread_length() == other.unread_length();
+      return is_same(map(), other.map());
     default:
-      return true;
+      return fields_.contents.bits == other.fields_.contents.bits;
   }
 }
 
@@ -115,28 +150,6 @@ std::string_view describe(Value::Type type) {
   return names[static_cast<std::size_t>(type)];
 }
 
-std::optional<bool> truth_of(const Value& value) {
-  switch (value.type()) {
-    case Value::Type::unknown:
-      return std::nullopt;
-    case Value::Type::boolean:
-      return value.boolean();
-    case Value::Type::integer:
-    case Value::Type::real:
-      return value.real() != 0;
-    case Value::Type::text:
-      return !value.text().empty();
-    case Value::Type::list:
-      return !value.list().empty();
-    case Value::Type::map:
-      return !value.map().empty();
-    case Value::Type::unread_list:
-      return value.unread_length() != 0;
-    default:
-      return false;
-  }
-}
-
 std::optional<std::int64_t> whole_number(const Value& value) {
   if (value.is(Value::Type::integer)) return value.integer();
   if (!value.is(Value::Type::real) || !(std::abs(value.real()) < 0x1p53)) return std::nullopt;
@@ -147,10 +160,10 @@ std::optional<std::int64_t> whole_number(const Value& value) {
 Value merged(const Value& base, const Value& over) {
   if (!base.is(Value::Type::map) || !over.is(Value::Type::map)) return over;
   Value::Map members = base.map();
-  for (const auto& [name, member] : over.map()) {
-    Value& slot = members[name];
+  over.for_each_member([&](std::string_view name, const Value& member) {
+    Value& slot = members[std::string(name)];
     slot = merged(slot, member);
-  }
+  });
   // The base's place keeps an amended entry where it was in the order.
   return Value(std::move(members)).from(base);
 }

@@ -12,4 +12,15 @@ TEST(Value, KindsOfNothingDiffer) {
   EXPECT_TRUE(config["other"]["deeper"].is(Value::Type::absent));
 }
 
+TEST(Value, OutlivesWhatItWasTakenFrom) {
+  Value value = Value::List{Value(std::string(40, 'x')).from(Origin{.file = "a"})};
+  value = value.list()[0];
+  const Value moved_origin = Value(7).from(value);
+  const Value moved_text = value.from(Origin{.rule = "b"});
+  value = {};
+  EXPECT_EQ(moved_origin.origin()->file, "a");
+  EXPECT_EQ(moved_text, std::string(40, 'x'));
+  EXPECT_FALSE(moved_text.is_users());
+}
+
 }  // namespace kvcontract

@@ -95,7 +95,6 @@ class Explanation {
       finding.message = "the inputs have a fault of their own: " + finding.message;
       finding.notes.emplace_back(
           "`check` finds this in the inputs, and nothing ties it to the log");
-      finding.fix.edits.clear();
       report_.findings.push_back(std::move(finding));
     }
   }
@@ -146,7 +145,6 @@ class Explanation {
     for (Cause& cause : finding.causes)
       cause.confidence = std::max(cause.confidence, Confidence::likely);
     finding.labels.insert(finding.labels.begin(), {error.origin, ""});
-    finding.fix.edits.clear();
     add_finding(error, finding);
     return true;
   }
@@ -179,6 +177,7 @@ void add_log_findings(const LogScan& scan, const RuntimeErrors& runtimes, const 
   const bool is_blocked = report.count(Unchecked::Kind::blocking) > 0;
   if (scan.first_failure && !is_blocked) explanation.add_failure(*scan.first_failure);
   if (scan.first_failure || !report.findings.empty()) explanation.add_other_refusals();
+  for (Finding& finding : report.findings) finding.fix.edits.clear();  // a log is not mended
 }
 
 }  // namespace kvcontract

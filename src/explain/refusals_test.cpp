@@ -17,9 +17,9 @@ namespace kvcontract {
 namespace {
 
 void add_free_names(const Expression& expression, std::set<std::string>& names) {
-  if (expression.kind == Expression::Kind::name) names.insert(expression.name);
+  if (expression.kind == Expression::Kind::name) names.emplace(expression.name);
   for (const Expression& operand : expression.operands) add_free_names(operand, names);
-  if (expression.kind == Expression::Kind::comprehension) names.erase(expression.name);
+  if (expression.kind == Expression::Kind::comprehension) names.erase(std::string(expression.name));
 }
 
 TEST(Refusals, NameOnlyWhatExists) {

@@ -132,48 +132,53 @@ Resolved with_printed(const Deployment& deployment, Value::Map printed, const Ru
   return with_logged(with_logged(Resolved(deployment), printed), run.facts);
 }
 
+// What `confirm` gives for the first release under which it gives anything.
+template <class Confirm>
+std::optional<RuntimeError> confirm_in_some_release(const Runtime& runtime,
+                                                    const std::vector<std::string>& newest_first,
+                                                    const Value::Map& gpu, const RunEvidence& run,
+                                                    const Confirm& confirm) {
+  try {
+    for (const std::string& release : releases_to_try(runtime, newest_first, run)) {
+      if (auto found = confirm(run.launch.under(runtime, release, gpu))) return found;
+    }
+  } catch (const InputError&) {
+    return std::nullopt;  // the user's flags are not this runtime's
+  }
+  return std::nullopt;
+}
+
 std::optional<RuntimeError> confirm_rule(RuleMatch& match, const LoggedError& error,
                                          const RunEvidence& run) {
   const KnownMessage& message = match.message;
-  for (const std::string& release : releases_to_try(*message.runtime, message.releases, run)) {
-    try {
-      Deployment deployment = run.launch.under(*message.runtime, release, {});
-      Value::Map printed;
-      for (std::size_t index = 0; index < match.captures.size(); ++index) {
-        if (message.captured[index]->kind != Expression::Kind::name) continue;
-        const std::string& name = message.captured[index]->name;
-        if (const Tensor* tensor = deployment.runtime->find_tensor(name)) {
-          deployment.observations.push_back(
-              {tensor, shape_in(match.captures[index]), "", error.origin});
-        } else {
-          printed.emplace(name, typed_word(match.captures[index]).from(error.origin));
-        }
+  const auto confirm = [&](Deployment deployment) {
+    Value::Map printed;
+    for (std::size_t index = 0; index < match.captures.size(); ++index) {
+      if (message.captured[index]->kind != Expression::Kind::name) continue;
+      const std::string_view name = message.captured[index]->name;
+      if (const Tensor* tensor = deployment.runtime->find_tensor(name)) {
+        deployment.observations.push_back(
+            {tensor, shape_in(match.captures[index]), "", error.origin});
+      } else {
+        printed.emplace(name, typed_word(match.captures[index]).from(error.origin));
       }
-      const Resolved resolved = with_printed(deployment, printed, run);
-      auto found = broken_among({message.rule}, resolved);
-      match.conflict = conflicting_number(resolved.runtime(), message, match.captures);
-      if (found && match.conflict.empty()) return found;
-    } catch (const InputError&) {
-      break;  // the user's flags are not this runtime's
     }
-  }
-  return std::nullopt;
+    const Resolved resolved = with_printed(deployment, printed, run);
+    const auto found = broken_among({message.rule}, resolved);
+    match.conflict = conflicting_number(resolved.runtime(), message, match.captures);
+    return match.conflict.empty() ? found : std::nullopt;
+  };
+  return confirm_in_some_release(*message.runtime, message.releases, {}, run, confirm);
 }
 
 std::optional<RuntimeError> confirm_refusal(const Refusal& refusal, const Runtime& runtime,
                                             const Value::Map& captures, const RunEvidence& run) {
   std::vector<std::string> releases = runtime.release_names();
   std::ranges::reverse(releases);
-  for (const std::string& release : releases_to_try(runtime, releases, run)) {
-    try {
-      const Deployment deployment = run.launch.under(runtime, release, gpu_printed(captures));
-      if (auto found = broken_among(refusal.rules, with_printed(deployment, captures, run)))
-        return found;
-    } catch (const InputError&) {
-      break;  // likewise
-    }
-  }
-  return std::nullopt;
+  const auto confirm = [&](const Deployment& deployment) {
+    return broken_among(refusal.rules, with_printed(deployment, captures, run));
+  };
+  return confirm_in_some_release(runtime, releases, gpu_printed(captures), run, confirm);
 }
 
 std::optional<RuntimeError> explain_refusal(const Library& library,
@@ -260,7 +265,6 @@ std::optional<RuntimeError> RuntimeErrors::explain(const LoggedError& error,
   std::erase_if(finding.labels,
                 [&](const Label& label) { return label.origin.place() == error.origin.place(); });
   finding.labels.insert(finding.labels.begin(), {error.origin, ""});
-  finding.fix.edits.clear();  // a log is not mended
   return known;
 }
 

@@ -1,9 +1,6 @@
 file(GLOB_RECURSE built_in CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/contracts/*.toml)
 kvcontract_embed(built_in_contracts.cpp built_in_contracts ${built_in})
 
-# Manifests are left out, as a run reads only a few tables of one.
-list(FILTER built_in EXCLUDE REGEX /contracts/manifests/)
-list(APPEND built_in ${PROJECT_SOURCE_DIR}/contracts/manifests/storage.toml)
 add_executable(pack_contracts pack_contracts.cpp)
 target_link_libraries(pack_contracts PRIVATE kvcontract_readers fmt::fmt)
 target_compile_options(pack_contracts PRIVATE -O0)
@@ -21,17 +18,17 @@ set_source_files_properties(packed_contracts.cpp PROPERTIES COMPILE_OPTIONS -Wno
                                                             SKIP_UNITY_BUILD_INCLUSION ON)
 
 kvcontract_layer(language
-  SOURCES addressing.cpp axes.cpp built_in.cpp built_in_contracts.cpp command_line_rules.cpp
-          contract.cpp contract_checks.cpp contract_reader.cpp evaluation.cpp example_scope.cpp
-          expression.cpp family_scope.cpp flag_table.cpp flag_type.cpp functions.cpp gpus.cpp
-          includes.cpp judgement.cpp
+  SOURCES addressing.cpp all_cores.cpp axes.cpp built_in.cpp built_in_contracts.cpp
+          command_line_rules.cpp contract.cpp contract_checks.cpp contract_reader.cpp
+          evaluation.cpp example_scope.cpp expression.cpp family_scope.cpp flag_table.cpp flag_type.cpp
+          functions.cpp gpus.cpp includes.cpp judgement.cpp
           library.cpp members.cpp names.cpp overrides.cpp packed_contracts.cpp
           recognition.cpp rule_examples.cpp rulebook.cpp
           runtime.cpp runtime_scope.cpp scope.cpp shapes.cpp stores.cpp tokens.cpp
           written_rules.cpp
           launch_rules.cpp manifest.cpp manifest_reader.cpp name_pattern.cpp
   USES core readers
-  LIBRARIES external::re2
+  LIBRARIES external::re2 Threads::Threads
   TESTS addressing_test.cpp contract_checks_test.cpp expression_test.cpp library_test.cpp
-        manifest_test.cpp transformers_families_test.cpp)
+        manifest_test.cpp scope_test.cpp transformers_families_test.cpp)
 kvcontract_link_first(language_test language readers core)

@@ -9,7 +9,7 @@ namespace {
 std::string take_axis_name(Tokens& tokens) {
   if (parse_integer(tokens.peek()).value_or(0) > 0) return std::string(tokens.take());
   if (tokens.kind() != Tokens::Kind::name) tokens.fail_expecting("an axis");
-  return tokens.take_name();
+  return std::string(tokens.take_name());
 }
 
 AxisTerm take_term(Tokens& tokens) {

@@ -9,14 +9,13 @@
 namespace kvcontract {
 
 Value built_in_keys(std::string_view path) {
-  // These are never freed, which would take half as long as to make them.
-  static auto* const unpacked = new ByName<Value>;  // NOLINT(cppcoreguidelines-owning-memory)
+  static ByName<Value> unpacked;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   const auto file_in = [&](std::span<const EmbeddedFile> files) {
     return *std::ranges::find(files, path, &EmbeddedFile::path);
   };
-  Value& keys = (*unpacked)[std::string(path)];
+  Value& keys = unpacked[std::string(path)];
   if (!keys.is_known()) {
     const EmbeddedFile source = file_in(built_in_contracts());
     keys = unpack_toml(file_in(packed_contracts()).text, source.text, source.path);

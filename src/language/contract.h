@@ -16,7 +16,7 @@
 namespace kvcontract {
 
 template <class Item>
-using ByName = std::map<std::string, Item, std::less<>>;
+using ByName = std::map<std::string, Item, NameOrder>;
 
 // A quantity that the contract adds to the shared ones, or says more about.
 struct DeclaredQuantity {

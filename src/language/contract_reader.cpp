@@ -141,7 +141,7 @@ std::vector<OperandUse> read_operand_uses(const Table& table, std::string_view k
     Tokens tokens(text, 0);
     if (contract.find_tensor(tokens.peek()) == nullptr)
       tokens.fail_expecting("a tensor or operand");
-    OperandUse& use = uses.emplace_back(OperandUse{.tensor = tokens.take_name()});
+    OperandUse& use = uses.emplace_back(OperandUse{.tensor = std::string(tokens.take_name())});
     if (tokens.take_if("as")) {
       if (!contract.definitions.contains(tokens.peek())) tokens.fail_expecting("a definition");
       use.named_by = tokens.take_name();
@@ -215,8 +215,10 @@ void read_quantity(const std::string& name, const Value& value, Contract& contra
 }
 
 Flag read_flag(const std::string& name, const Table& table) {
-  table.allow({"aliases", "elsewhere", "takes", "overrides_model", "members", "adds_up",
-               "only_spelt_out", "refused_as", "only", "least", "most", "if_unknown"});
+  static const std::vector<std::string> keys = {
+      "aliases",        "elsewhere",  "takes", "overrides_model", "members", "adds_up",
+      "only_spelt_out", "refused_as", "only",  "least",           "most",    "if_unknown"};
+  table.allow(keys);
   const auto bound = [&](std::string_view key) {
     return table.has(key) ? require_type(table[key], Value::Type::integer) : Value();
   };
@@ -312,9 +314,9 @@ Contract read_common(const Table& table, const std::vector<std::string>& other_k
   for (const auto& [name, value] : table.entries("axes")) {
     contract.axes[name] = read_axis(name, Table(value));
   }
-  for (const auto& [name, value] : table.entries("rules")) {
-    contract.rules.push_back(read_rule(name, Table(value)));
-  }
+  const auto rules = table.entries("rules");
+  contract.rules.reserve(rules.size());
+  for (const auto& [name, value] : rules) contract.rules.push_back(read_rule(name, Table(value)));
   for (const auto& [name, value] : table.entries("files")) {
     contract.files.push_back(read_file_kind(name, Table(value)));
   }

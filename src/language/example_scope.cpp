@@ -128,7 +128,8 @@ void ExampleScope::add_model_of_runtime(const Library& library, const Value& mod
 
 void ExampleScope::add_model(const Dialect& dialect, const Contract& family, const Value& example) {
   Value::Map keys = laid_over(Value::Map(), dialect.example["keys"]).map();
-  if (dialect.family.kind == Expression::Kind::key) keys[dialect.family.name] = family.name;
+  if (dialect.family.kind == Expression::Kind::key)
+    keys[std::string(dialect.family.name)] = family.name;
   const Value stated = decoded(laid_over(keys, example["keys"]));
   model_.file = decoded(laid_over(dialect.section ? Value::Map() : stated, example["file"]));
   document_.path = "the example";

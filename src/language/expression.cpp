@@ -41,11 +41,12 @@ class ExpressionParser {
 
   template <class... Operands>
   Expression node(Kind kind, std::size_t start, Operands&&... operands) {
+    static_assert(limits::expression_bytes <= UINT16_MAX);
     Expression result{.kind = kind,
-                      .source = tokens_.source(),
-                      .first_byte = start,
-                      .end_byte = tokens_.taken_end_byte()};
-    result.operands.reserve(sizeof...(operands));
+                      .first_byte = static_cast<std::uint16_t>(start),
+                      .end_byte = static_cast<std::uint16_t>(tokens_.taken_end_byte()),
+                      .source = tokens_.source()};
+    if constexpr (sizeof...(operands) > 0) result.operands.reserve(sizeof...(operands));
     (result.operands.push_back(std::forward<Operands>(operands)), ...);
     return result;
   }
@@ -63,9 +64,9 @@ class ExpressionParser {
     return result;
   }
 
-  Expression named(Kind kind, std::string name, std::size_t start) {
+  Expression named(Kind kind, std::string_view name, std::size_t start) {
     Expression result = node(kind, start);
-    result.name = std::move(name);
+    result.name = name;
     return result;
   }
 
@@ -158,28 +159,28 @@ class ExpressionParser {
   Expression term() {
     const std::size_t start = tokens_.next_byte();
     Expression result = atom();
-    while (is_next({".", "["})) {
+    while (tokens_.peek() == "." || tokens_.peek() == "[") {
       const bool is_dotted = tokens_.take() == ".";
-      Expression key = is_dotted ? literal(key_name(), start) : expression();
+      Expression key = is_dotted ? literal(std::string(key_name()), start) : expression();
       if (!is_dotted) tokens_.expect("]");
       result = node(Kind::member, start, std::move(result), std::move(key));
     }
     return result;
   }
 
-  std::string key_name() {
+  std::string_view key_name() {
     return tokens_.kind() == Tokens::Kind::text ? quoted() : tokens_.take_name();
   }
 
-  std::string quoted() {
+  std::string_view quoted() {
     const std::string_view text = tokens_.take();
-    return std::string(text.substr(1, text.size() - 2));
+    return text.substr(1, text.size() - 2);
   }
 
   Expression atom() {
     const std::size_t start = tokens_.next_byte();
     if (tokens_.kind() == Tokens::Kind::number) return literal(number(), start);
-    if (tokens_.kind() == Tokens::Kind::text) return literal(quoted(), start);
+    if (tokens_.kind() == Tokens::Kind::text) return literal(std::string(quoted()), start);
     if (tokens_.kind() == Tokens::Kind::name) return word(start);
     if (tokens_.take_if(".")) return named(Kind::key, key_name(), start);
     if (tokens_.take_if("{")) return folded(map(start));
@@ -224,17 +225,26 @@ class ExpressionParser {
   }
 
   Expression word(std::size_t start) {
-    const std::string name = tokens_.take_name();
+    const std::string_view name = tokens_.take_name();
     if (name == "true" || name == "false") return literal(name == "true", start);
     if (name == "null") return literal(Value::null(), start);
     if (name == "unknown") return literal(Value::unknown(), start);
-    if (name == "model" && tokens_.take_if(".")) {
-      return named(Kind::name, "model." + tokens_.take_name(), start);
-    }
+    if (name == "model" && tokens_.take_if(".")) return name_of_model(tokens_.take_name(), start);
     return tokens_.take_if("(") ? call(name, start) : named(Kind::name, name, start);
   }
 
-  Expression call(const std::string& name, std::size_t start) {
+  Expression name_of_model(std::string_view last_word, std::size_t start) {
+    constexpr std::string_view prefix = "model.";
+    Expression result = node(Kind::name, start);
+    result.name = result.text();
+    if (result.name.size() > prefix.size() + last_word.size()) {  // it is written with spaces
+      result.value = std::string(prefix).append(last_word);
+      result.name = result.value.text();
+    }
+    return result;
+  }
+
+  Expression call(std::string_view name, std::size_t start) {
     Expression result = items(")", start);
     if (result.kind == Kind::comprehension) result = node(Kind::list, start, std::move(result));
     const std::size_t count = result.operands.size();
@@ -274,20 +284,20 @@ class ExpressionParser {
   }
 
   Expression comprehension(Expression item, std::string_view close, std::size_t start) {
-    std::string name = tokens_.take_name();
+    const std::string_view name = tokens_.take_name();
     Expression range = tokens_.take_if("in") ? disjunction() : literal(Value::null(), start);
     Expression condition = tokens_.take_if("if") ? disjunction() : literal(true, start);
     tokens_.expect(close);
     Expression result =
         node(Kind::comprehension, start, std::move(item), std::move(range), std::move(condition));
-    result.name = std::move(name);
+    result.name = name;
     return result;
   }
 
   Expression map(std::size_t start) {
     std::vector<Expression> operands;
     while (tokens_.peek() != "}") {
-      operands.push_back(literal(key_name(), start));
+      operands.push_back(literal(std::string(key_name()), start));
       tokens_.expect(":");
       operands.push_back(expression());
       if (!tokens_.take_if(",")) break;

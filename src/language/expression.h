@@ -1,6 +1,8 @@
 // The expression language of contracts. docs/contracts.md describes it.
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +15,7 @@ namespace kvcontract {
 struct Function;
 
 struct Expression {
-  enum class Kind {
+  enum class Kind : std::uint8_t {
     literal,        // value
     name,           // name
     key,            // .name
@@ -29,15 +31,15 @@ struct Expression {
     per_layer,  // operands: a list with an entry for each layer, or one value for all
   };
 
+  // A check walks thousands of these, so they are kept small.
   Kind kind = Kind::literal;
+  std::uint16_t first_byte = 0;  // in `source`
+  std::uint16_t end_byte = 0;
   Value value;
-  std::string name;
-  const Function* function = nullptr;
   std::vector<Expression> operands;
-
-  Value source;  // the text that it was parsed from, of which it is [first_byte, end_byte)
-  std::size_t first_byte = 0;
-  std::size_t end_byte = 0;
+  const Function* function = nullptr;
+  std::string_view name;  // within `source`, or else `value`
+  Value source;           // the text that it was parsed from
 
   std::string_view text() const;
   Origin origin() const;
@@ -55,24 +57,29 @@ Template parse_template(const Value& source);
 template <class Tree>
 class Lazy {
  public:
-  Lazy() : tree_(Tree()) {}
-  Lazy(Tree tree) : tree_(std::move(tree)) {}
+  Lazy() = default;
+  Lazy(Tree tree) : tree_(std::make_shared<const Tree>(std::move(tree))) {}
   explicit Lazy(Value source) : source_(std::move(source)) {}
 
   const Tree& operator*() const {
-    if constexpr (std::is_same_v<Tree, Template>) {
-      if (!tree_) tree_ = parse_template(source_);
-    } else {
-      if (!tree_) tree_ = parse_expression(source_);
-    }
+    if (!tree_) tree_ = std::make_shared<const Tree>(parsed());
     return *tree_;
   }
   const Tree* operator->() const { return &**this; }
   operator const Tree&() const { return **this; }
 
  private:
+  Tree parsed() const {
+    if (source_.is(Value::Type::absent)) return {};
+    if constexpr (std::is_same_v<Tree, Template>) {
+      return parse_template(source_);
+    } else {
+      return parse_expression(source_);
+    }
+  }
+
   Value source_;
-  mutable std::optional<Tree> tree_;
+  mutable std::shared_ptr<const Tree> tree_;
 };
 
 // The place of some bytes of a string, as nearly as its quoting lets us tell.

@@ -47,6 +47,20 @@ TEST(Expression, ComputesAsPythonDoes) {
        {"bytes('q8_0', 64)", "68"}});
 }
 
+TEST(Expression, FindsAWordByItsStart) {
+  expect_results(
+      {{"word_starting(['ab=1 b=2', 'b=3'], 'b=')", "\"b=2\""},
+       {"word_starting(['ab=1', 'b=3 c'], 'b=')", "\"b=3\""},
+       {"[has(word_starting(['a b=1'], start)) for start in ['c', 'a b']]", "[false, false]"}});
+}
+
+TEST(Expression, NamesAFactOfTheModelHoweverItIsSpaced) {
+  for (const char* text : {"model.latent", "model . latent"}) {
+    const Expression parsed = parse_expression(text);
+    EXPECT_EQ(Expression(parsed).name, "model.latent");
+  }
+}
+
 TEST(Expression, KeepsAbsentNullAndUnknownApart) {
   expect_results({{"[has(.none), has(.other)]", "[true, false]"},
                   {"[.none == null, .other == null]", "[true, false]"},

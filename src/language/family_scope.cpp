@@ -42,19 +42,19 @@ Value FamilyScope::compute(std::string_view name) {
   if (const auto other = file_.companions.find(name); other != file_.companions.end()) {
     return other->second;
   }
-  if (is_model_quantity(name) && settings_[name].is_known()) {
+  if (computes_quantity() && is_model_quantity(name) && settings_[name].is_known()) {
     return evaluation().read(settings_, std::string(name));
   }
   return Scope::compute(name);
 }
 
-Value FamilyScope::read_key(const std::string& name) {
+Value FamilyScope::read_key(std::string_view name) {
   const auto by_layer = file_.layer_keys.find(name);
   if (by_layer != file_.layer_keys.end()) {
     const auto own = by_layer->second.find(get("layer").plain());
-    if (own != by_layer->second.end()) return evaluation().read(own->second, name);
+    if (own != by_layer->second.end()) return evaluation().read(own->second, std::string(name));
   }
-  return evaluation().read(file_.keys, name);
+  return evaluation().read(file_.keys, std::string(name));
 }
 
 std::optional<LayerKind> FamilyScope::layer_kind() {
@@ -189,6 +189,10 @@ Model FamilyScope::model() {
   for (std::int64_t index = 0; index < layer_count; ++index) {
     const Evaluation::Bound bound(evaluation(), "layer", index);
     model.add_layer(layer(), [&](std::string_view name) { return quantity(name); });
+    // Most models' layers are all alike.
+    if (index > 0 || bound.was_used()) continue;
+    model.repeat_layer(layer_count);
+    break;
   }
   return model;
 }

@@ -38,7 +38,7 @@ class FamilyScope : public Scope {
 
  protected:
   Value compute(std::string_view name) override;
-  Value read_key(const std::string& name) override;
+  Value read_key(std::string_view name) override;
 
  private:
   std::optional<Missing> find_missing();

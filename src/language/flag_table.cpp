@@ -21,10 +21,17 @@ constexpr std::pair<const char*, ReleaseRange ParserHabits::*> habit_names[] = {
     {"file_beats_flags", &ParserHabits::file_beats_flags},
     {"file_keys_only", &ParserHabits::file_keys_only}};
 
-bool starts_with_numbers(const std::string& release, const std::string& start) {
-  const auto numbers = written_numbers(release);
-  const auto wanted = written_numbers(start);
-  return std::ranges::mismatch(wanted, numbers).in1 == wanted.end();
+using Numbers = std::vector<std::int64_t>;
+
+bool starts_with(const Numbers& release, const Numbers& start) {
+  return std::ranges::mismatch(start, release).in1 == start.end();
+}
+
+FlagRow read_names(const Table& table) {
+  return {.names = table.texts("names"),
+          .negations = table.texts("negations"),
+          .variable = table.text("variable"),
+          .key = table.text("key")};
 }
 
 void read_count(const Table& table, FlagRow& row) {
@@ -45,6 +52,8 @@ const std::string& FlagRow::name() const {
   return !names.empty() ? names[0] : key.empty() ? variable : key;
 }
 
+const FlagRow& Spelling::row() const { return table->row(row_position); }
+
 FlagTable::FlagTable(const Value& file) {
   const Table table(file);
   table.allow({"format", "flags_of", "releases", "parser", "types", "flags"});
@@ -52,9 +61,7 @@ FlagTable::FlagTable(const Value& file) {
   if (releases_.empty()) refuse_at(file, "this table needs `releases`");
   if (!std::ranges::is_sorted(releases_, {}, release_numbers))
     refuse_at(table["releases"], "releases must be listed from the oldest to the newest");
-
-  for (int position = 0; const std::string& release : releases_)
-    positions_.emplace(release, position++);
+  for (const std::string& release : releases_) written_numbers_.push_back(written_numbers(release));
 
   const Table parser(table["parser"]);
   std::vector<std::string> habits;
@@ -66,11 +73,14 @@ FlagTable::FlagTable(const Value& file) {
   }
   parser.allow(habits);
   for (const auto& [name, type] : table.members("types")) types_.emplace(name, FlagType(type));
-  for (const Value& row : table.items("flags", Value::Type::map)) add_row(row);
+  written_rows_ = table.items("flags", Value::Type::map);
+  for (std::size_t position = 0; position < written_rows_.size(); ++position)
+    add_spellings(read_names(Table(written_rows_[position])), position);
 }
 
 FlagTable::FlagTable(const Contract& runtime, const FlagTable* generated)
     : releases_{runtime.release},
+      written_numbers_{written_numbers(runtime.release)},
       habits_{.joined_values = {0, 0}, .underscores = {0, 0}, .dotted_keys = {0, 0}} {
   types_.emplace("json", FlagType(Value::Map{{"kind", "json"}, {"about", "JSON"}}));
   const auto is_generated = [&](const std::string& name) {
@@ -109,65 +119,58 @@ ReleaseRange FlagTable::range_of(const Value& table) const {
           range.has("until") ? range.choice("until", releases_) : newest};
 }
 
-void FlagTable::add_row(const Value& value) {
-  // A table has a thousand rows, so each is walked once and not searched for each key.
-  const Table table(value);
-  FlagRow row{.type = &types_.begin()->second,
-              .releases = {0, static_cast<int>(releases_.size()) - 1}};
-  for (const auto& [name, member] : value.map()) {
-    const std::string_view key = name;
-    if (key == "names") {
-      row.names = table.texts(key);
-    } else if (key == "since") {
-      row.releases.first = position_of(table, key);
-    } else if (key == "until") {
-      row.releases.last = position_of(table, key);
-    } else if (key == "type") {
-      const auto type = types_.find(require_type(member, Value::Type::text).text());
-      if (type == types_.end())
-        refuse_at(member, fmt::format("there is no type `{}`", member.text()));
-      row.type = &type->second;
-    } else if (key == "count") {
-      read_count(table, row);
-    } else if (key == "negations" || key == "choices") {
-      (key == "choices" ? row.choices : row.negations) = table.texts(key);
-    } else if (key == "variable" || key == "key" || key == "refusal") {
-      (key == "variable" ? row.variable : key == "key" ? row.key : row.refusal) = table.text(key);
-    } else {
-      table.allow({"names", "negations", "variable", "key", "count", "type", "choices", "refusal",
-                   "since", "until"});
-    }
-  }
-  if (row.name().empty()) refuse_at(value, "this table needs `names`, `variable` or `key`");
-  add(std::move(row));
+void FlagTable::check_rows() const {
+  for (std::size_t position = 0; position < written_rows_.size(); ++position) row(position);
 }
 
-int FlagTable::position_of(const Table& table, std::string_view key) const {
-  const Value& release = table[key];
-  const auto known =
-      release.is(Value::Type::text) ? positions_.find(release.text()) : positions_.end();
-  return known != positions_.end() ? known->second : table.choice(key, releases_);
+const FlagRow& FlagTable::row(std::size_t position) const {
+  if (const auto known = rows_.find(position); known != rows_.end()) return known->second;
+  const Value& written = written_rows_[position];
+  FlagRow read = read_row(Table(written));
+  if (read.name().empty()) refuse_at(written, "this table needs `names`, `variable` or `key`");
+  read.releases = range_of(written);
+  return rows_.emplace(position, std::move(read)).first->second;
+}
+
+FlagRow FlagTable::read_row(const Table& table) const {
+  table.allow({"names", "negations", "variable", "key", "count", "type", "choices", "refusal",
+               "since", "until"});
+  FlagRow row = read_names(table);
+  const auto type = types_.find(table.text("type"));
+  if (type == types_.end())
+    refuse_at(table["type"], fmt::format("there is no type `{}`", table.text("type")));
+  row.type = &type->second;
+  read_count(table, row);
+  row.choices = table.texts("choices");
+  row.refusal = table.text("refusal");
+  return row;
+}
+
+void FlagTable::add_spellings(const FlagRow& row, std::size_t position) {
+  const auto spell = [&](Spelling::Kind kind, const std::string& text) {
+    if (!text.empty()) by_bare_name_.emplace(bare_name(text), Spelling{kind, text, this, position});
+  };
+  for (const std::string& name : row.names) spell(Spelling::Kind::flag, name);
+  for (const std::string& name : row.negations) spell(Spelling::Kind::negation, name);
+  spell(Spelling::Kind::variable, row.variable);
+  spell(Spelling::Kind::key, row.key);
 }
 
 void FlagTable::add(FlagRow row) {
-  const FlagRow& kept = rows_.emplace_back(std::move(row));
-  const auto spell = [&](Spelling::Kind kind, const std::string& text) {
-    if (!text.empty()) by_bare_name_.emplace(bare_name(text), Spelling{kind, text, &kept});
-  };
-  for (const std::string& name : kept.names) spell(Spelling::Kind::flag, name);
-  for (const std::string& name : kept.negations) spell(Spelling::Kind::negation, name);
-  spell(Spelling::Kind::variable, kept.variable);
-  spell(Spelling::Kind::key, kept.key);
+  add_spellings(row, rows_.size());
+  rows_.emplace(rows_.size(), std::move(row));
 }
 
 std::vector<int> FlagTable::releases_for(const std::string& asked) const {
   const int count = static_cast<int>(releases_.size());
+  const Numbers start = written_numbers(asked);
   // "0.5.5" is that release alone, and none of its post-releases.
-  const auto same = positions_.find(asked);
-  if (same != positions_.end() && written_numbers(asked).size() > 2) return {same->second};
+  const auto same = std::ranges::find(releases_, asked);
+  if (same != releases_.end() && start.size() > 2)
+    return {static_cast<int>(same - releases_.begin())};
   std::vector<int> found;
   for (int release = count - 1; release >= 0; --release) {
-    if (starts_with_numbers(releases_[release], asked)) found.push_back(release);
+    if (starts_with(written_numbers_[release], start)) found.push_back(release);
   }
   // Later candidates of that release may have gained flags.
   if (!found.empty() && found[0] + 1 < count && releases_[found[0]] != asked &&
@@ -184,7 +187,7 @@ std::vector<int> FlagTable::releases_for(const std::string& asked) const {
 
 bool FlagTable::covers(const std::string& asked) const {
   const std::vector<int> found = releases_for(asked);
-  return found.size() > 1 || starts_with_numbers(releases_[found[0]], asked) ||
+  return found.size() > 1 || starts_with(written_numbers_[found[0]], written_numbers(asked)) ||
          release_numbers(releases_[found[0]]) == release_numbers(asked);
 }
 

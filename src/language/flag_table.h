@@ -2,10 +2,8 @@
 // docs/contracts.md describes the files.
 #pragma once
 
-#include <deque>
 #include <map>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "language/contract.h"
@@ -37,12 +35,17 @@ struct FlagRow {
   const std::string& name() const;  // the one for messages
 };
 
+class FlagTable;
+
 // One way to write a flag.
 struct Spelling {
   enum class Kind { flag, negation, variable, key };
   Kind kind = Kind::flag;
   std::string text;
-  const FlagRow* row = nullptr;
+  const FlagTable* table = nullptr;
+  std::size_t row_position = 0;
+
+  const FlagRow& row() const;
 };
 
 // The releases in which the parser has each habit.
@@ -59,12 +62,16 @@ struct ParserHabits {
 
 class FlagTable {
  public:
-  // Throws InputError at the first mistake in the file.
+  // A table has a thousand rows and a run needs a few, so only their names are read here.
   explicit FlagTable(const Value& file);
   // The flags that a contract declares and `generated` lacks, as a table of one release.
   FlagTable(const Contract& runtime, const FlagTable* generated);
   FlagTable(const FlagTable&) = delete;
   FlagTable& operator=(const FlagTable&) = delete;
+
+  // Throws InputError at the first mistake in them.
+  void check_rows() const;
+  const FlagRow& row(std::size_t position) const;
 
   const std::vector<std::string>& releases() const { return releases_; }  // oldest first
   const ParserHabits& habits() const { return habits_; }
@@ -77,15 +84,16 @@ class FlagTable {
 
  private:
   ReleaseRange range_of(const Value& table) const;
-  int position_of(const Table& table, std::string_view key) const;
-  void add_row(const Value& table);
+  FlagRow read_row(const Table& table) const;
+  void add_spellings(const FlagRow& row, std::size_t position);
   void add(FlagRow row);
 
   std::vector<std::string> releases_;
-  std::unordered_map<std::string_view, int> positions_;  // among those
+  std::vector<std::vector<std::int64_t>> written_numbers_;  // of each of those
   ParserHabits habits_;
   ByName<FlagType> types_{{"", {}}};
-  std::deque<FlagRow> rows_;
+  Value::List written_rows_;
+  mutable std::map<std::size_t, FlagRow> rows_;  // that have been read, by position
   std::multimap<std::string, Spelling> by_bare_name_;
 };
 

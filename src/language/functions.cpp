@@ -20,6 +20,7 @@ namespace {
 
 using Arguments = std::span<const Value>;
 using Type = Value::Type;
+using Walks = Function::Walks;
 
 [[noreturn]] void misuse(const Value& value, std::string_view wanted) {
   throw Misuse{value, fmt::format("is {}, but must be {}", describe(value.type()), wanted)};
@@ -225,6 +226,19 @@ Value replace_first(Arguments a) {
   return Value(text).from(a[0]);
 }
 
+Value word_starting(Arguments a) {
+  const std::string& start = text_of(a[1]);
+  for (const Value& item : list_of(a[0])) {
+    const std::string& line = text_of(item);
+    for (std::size_t at = 0; (at = line.find(start, at)) != std::string::npos; ++at) {
+      if (at > 0 && line[at - 1] != ' ') continue;
+      const std::string word = line.substr(at, line.find(' ', at) - at);
+      if (word.starts_with(start)) return Value(word).from(item);
+    }
+  }
+  return {};
+}
+
 Value listed_items(Arguments a) {
   std::vector<std::string> items;
   for (const Value& item : list_of(a[0])) items.push_back(item.plain());
@@ -302,12 +316,12 @@ constexpr Function all_functions[] = {
     {">=", 2, 2, false, [](Arguments a) -> Value { return is_less(a[1], a[0]) || a[0] == a[1]; }},
     {"==", 2, 2, true, equal},
     {"!=", 2, 2, true, [](Arguments a) { return negated(equal(a)); }},
-    {"in", 2, 2, true, is_in},
-    {"not", 1, 1, true, [](Arguments a) { return negated(a[0]); }},
+    {"in", 2, 2, true, is_in, Walks::all_but_maps},
+    {"not", 1, 1, true, [](Arguments a) { return negated(a[0]); }, Walks::none},
 
-    {"has", 1, 1, true, [](Arguments a) { return a[0].is(Type::unknown) ? a[0] : Value(a[0].is_known()); }},
+    {"has", 1, 1, true, [](Arguments a) { return a[0].is(Type::unknown) ? a[0] : Value(a[0].is_known()); }, Walks::none},
     {"known", 1, 1, true, [](Arguments a) -> Value { return !holds_unknown(a[0]); }},
-    {"type", 1, 1, true, type_name},
+    {"type", 1, 1, true, type_name, Walks::none},
 
     {"int", 1, 1, false, truncated},
     {"ceil_div", 2, 2, false, [](Arguments a) -> Value { return divide_up(a); }},
@@ -318,11 +332,11 @@ constexpr Function all_functions[] = {
     {"min", 1, 16, false, extreme<false>},
     {"max", 1, 16, false, extreme<true>},
 
-    {"len", 1, 1, false, length},
+    {"len", 1, 1, false, length, Walks::none},
     {"sum", 1, 1, false, total},
     {"any", 1, 1, false, settled_by<true>},
     {"all", 1, 1, false, settled_by<false>},
-    {"first", 1, 1, false, [](Arguments a) { return list_of(a[0]).empty() ? Value() : a[0].list()[0]; }},
+    {"first", 1, 1, false, [](Arguments a) { return list_of(a[0]).empty() ? Value() : a[0].list()[0]; }, Walks::none},
     {"range", 1, 2, false, range},
     {"names", 1, 1, false, member_names},
     {"tally", 1, 1, false, tally},
@@ -335,6 +349,7 @@ constexpr Function all_functions[] = {
     {"listed", 1, 2, false, listed_items},
     {"starts_with", 2, 2, false, [](Arguments a) -> Value { return text_of(a[0]).starts_with(text_of(a[1])); }},
     {"ends_with", 2, 2, false, [](Arguments a) -> Value { return text_of(a[0]).ends_with(text_of(a[1])); }},
+    {"word_starting", 2, 2, false, word_starting},
 
     {"dtype", 1, 1, false, [](Arguments a) { return Value(canonical_dtype(text_of(a[0]))).from(a[0]); }},
     {"bytes", 2, 2, false, bytes_of},

@@ -23,6 +23,8 @@ struct Function {
   // Unless it does, an argument that is unknown, absent or null makes the result unknown.
   bool takes_anything;
   Value (*apply)(std::span<const Value> arguments);
+  // The arguments for which it takes longer if they are larger.
+  enum class Walks { all, all_but_maps, none } walks = Walks::all;
 };
 
 const Function* find_function(std::string_view name);

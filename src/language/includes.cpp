@@ -25,10 +25,10 @@ Value joined(const Value::List& all, std::string_view key) {
   Value::Map members;
   std::map<std::string_view, Value::List> repeated;
   for (const Value& each : all) {
-    for (const auto& [name, member] : each.map()) {
-      const auto [earliest, is_new] = members.try_emplace(name, member);
+    each.for_each_member([&](std::string_view name, const Value& member) {
+      const auto [earliest, is_new] = members.try_emplace(std::string(name), member);
       if (!is_new) repeated.try_emplace(name, 1, earliest->second).first->second.push_back(member);
-    }
+    });
   }
   for (const auto& [name, values] : repeated) members.find(name)->second = joined(values, name);
   return Value(std::move(members)).from(all.back());

@@ -102,7 +102,9 @@ void Library::add_users(const std::string& path, std::string text) {
       .path = path, .text = users_texts_.emplace_back(std::move(text)), .built_in = false};
   const Table table(source.parsed());
   if (table.has("flags_of")) {
-    flag_sources_[table.text("flags_of")].table = std::make_unique<FlagTable>(source.parsed());
+    auto flags = std::make_unique<FlagTable>(source.parsed());
+    flags->check_rows();
+    flag_sources_[table.text("flags_of")].table = std::move(flags);
     return;
   }
   source.runtime_name = table.text("name");
@@ -128,6 +130,11 @@ void Library::finish() {
     }
   }
   check_files(false);
+}
+
+void Library::check_built_in() const {
+  for (const auto& [name, source] : flag_sources_) flag_table(name)->check_rows();
+  check_files(true);
 }
 
 void Library::check_files(bool built_in) const {
@@ -270,6 +277,17 @@ const FlagTable* Library::flag_table(const std::string& name) const {
   FlagSource& source = found->second;
   if (!source.table) source.table = std::make_unique<FlagTable>(built_in_keys(source.path));
   return source.table.get();
+}
+
+const FlagTable& Library::declared_flags(const Contract& runtime) const {
+  return declared_flags_.try_emplace(&runtime, runtime, flag_table(runtime.command_line.table))
+      .first->second;
+}
+
+Manifests& Library::manifests(const std::string& dialect) const {
+  std::shared_ptr<Manifests>& known = manifests_[dialect];
+  if (!known) known = std::make_shared<Manifests>(*this, dialect);
+  return *known;
 }
 
 const Runtime* Library::find_runtime(const std::string& name, std::size_t first_source,

@@ -16,6 +16,7 @@
 namespace kvcontract {
 
 class ContractChecker;
+class Manifests;
 
 // The built-in contracts and the user's, which hide or amend those of the same name. Its answers
 // never change, but a built-in file is parsed when first needed, so one library serves one thread.
@@ -27,12 +28,18 @@ class Library {
   Library(const std::string& path, std::string text);
 
   const std::vector<std::string>& folders() const { return folders_; }
+  // For another thread's library, which then lasts as long as this one. It is null at first.
+  std::unique_ptr<Library>& place_for_copy(std::size_t number) const { return copies_[number]; }
   const std::vector<Dialect>& dialects() const { return dialects_; }
 
   // Null if there is none.
   const Contract* family(const std::string& dialect, const std::string& name) const;
   const Runtime* runtime(const std::string& name) const;
   const FlagTable* flag_table(const std::string& name) const;
+
+  // The flags that one of this library's runtimes declares beside its table.
+  const FlagTable& declared_flags(const Contract& runtime) const;
+  Manifests& manifests(const std::string& dialect) const;
 
   std::vector<std::string> family_names(const std::string& dialect) const;
   std::vector<std::string> runtime_names() const;
@@ -51,7 +58,7 @@ class Library {
   std::vector<File> files() const;
   std::vector<File> users_files() const;
   // Gives the built-in contracts the checks that the user's get when they load.
-  void check_built_in() const { check_files(true); }
+  void check_built_in() const;
   // The file that defines a family. Empty if there is none.
   std::string_view family_source_text(const std::string& dialect, const std::string& name) const;
 
@@ -95,6 +102,9 @@ class Library {
   mutable ByName<FlagSource> flag_sources_;
   std::vector<Dialect> dialects_;
   mutable ByName<Contract> families_;
+  mutable std::map<const Contract*, FlagTable> declared_flags_;
+  mutable ByName<std::shared_ptr<Manifests>> manifests_;
+  mutable std::map<std::size_t, std::unique_ptr<Library>> copies_;
 };
 
 }  // namespace kvcontract

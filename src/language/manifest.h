@@ -50,7 +50,7 @@ struct Manifest {
   std::vector<std::string> classes;
   std::string optional_prefix;
   std::optional<Expression> covers;
-  ByName<Expression> definitions;
+  ByName<Lazy<Expression>> definitions;
   std::vector<ManifestPart> parts;
   std::vector<std::pair<NamePattern, std::string>> renames;
   std::vector<NamePattern> ignored;
@@ -76,7 +76,7 @@ struct StorageMethod {
 
 // What holds for all the manifests of a dialect.
 struct Storage {
-  ByName<Expression> definitions;  // `is_quantised` is among them
+  ByName<Lazy<Expression>> definitions;  // `is_quantised` is among them
   std::vector<NamePattern> ignored;
   std::vector<std::string> beside_weights;  // last words that any module with a `weight` may have
   // Checkpoints that no manifest describes, each with the reason.

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <mutex>
 #include <set>
+#include <span>
 
 #include "core/dtype.h"
 #include "core/lists.h"
@@ -13,94 +13,43 @@
 #include "language/limits.h"
 #include "language/names.h"
 #include "readers/table.h"
-#include "readers/toml.h"
 
 namespace kvcontract {
 namespace {
 
-// A table of a built-in file, from its heading to the next. Only those that are needed are parsed.
-struct BuiltInTable {
-  std::string_view path;
-  std::string_view text;
-  Value parsed;  // a folder of many models asks for the same tables again and again
-};
+using ManifestFiles = Manifests::Files;
 
-std::vector<BuiltInTable> built_in_tables(const std::string& dialect) {
-  constexpr std::size_t declaration_bytes = 512;  // a file names its dialect within these
-  const std::string declaration = fmt::format("\nmanifests_of = \"{}\"", dialect);
-  std::vector<BuiltInTable> tables;
-  for (const auto& [path, text] : built_in_contracts()) {
-    if (text.substr(0, declaration_bytes).find(declaration) == std::string_view::npos) continue;
-    for (std::size_t start = text.find("\n["); start != std::string_view::npos;) {
-      const std::string_view rest = text.substr(start + 1);
-      // The table `storage` has others within it, and a file to itself.
-      const std::size_t end =
-          rest.starts_with("[storage") ? std::string_view::npos : text.find("\n[", start + 1);
-      tables.push_back({path, rest.substr(0, end - start)});
-      start = end;
-    }
-  }
-  return tables;
-}
-
-// The files of one dialect's manifests.
-class ManifestFiles {
- public:
-  ManifestFiles(const Library& library, const std::string& dialect) : dialect_(dialect) {
-    for (const Library::File& file : library.users_files()) {
-      if (file.table["manifests_of"] == Value(dialect)) users_.push_back(file.table);
-    }
-  }
-
-  // The user's files, and then as a file each built-in table whose text starts so and has the clue.
-  std::vector<Value> with(std::string_view start, std::string_view clue = "") const {
-    static std::mutex mutex;
-    static ByName<std::vector<BuiltInTable>> by_dialect;
-    const std::scoped_lock lock(mutex);
-    if (!by_dialect.contains(dialect_)) by_dialect[dialect_] = built_in_tables(dialect_);
-    std::vector<Value> files = users_;
-    for (BuiltInTable& table : by_dialect[dialect_]) {
-      if (!table.text.starts_with(start) || table.text.find(clue) == std::string_view::npos)
-        continue;
-      const std::string_view heading = table.text.substr(0, table.text.find('\n'));
-      if (table.path.ends_with("/storage.toml")) table.parsed = built_in_keys(table.path);
-      if (!table.parsed.is_known())
-        table.parsed = parse_toml(fmt::format("format = 1\n{}", table.text),
-                                  fmt::format("{} {}", table.path, heading));
-      files.push_back(table.parsed);
-    }
-    return files;
-  }
-
-  // Absent if that type has none.
-  Value manifest(const std::string& type) const {
-    for (const bool is_alias : {false, true}) {
-      for (const Value& file :
-           is_alias ? with("[manifests.", '"' + type + '"') : with("[manifests." + type + ']')) {
-        for (const auto& [name, table] : Table(file).members("manifests")) {
-          if (name == type || contains(Table(table).texts("also"), type)) return table;
-        }
+// Absent if that type has none.
+Value manifest_table(const ManifestFiles& files, const std::string& type) {
+  const auto find_in = [&](std::span<const Value> some) {
+    for (const Value& file : some) {
+      for (const auto& [name, table] : Table(file).members("manifests")) {
+        if (name == type || contains(Table(table).texts("also"), type)) return table;
       }
     }
-    return {};
+    return Value();
+  };
+  const std::span built_in = std::span(files.all).subspan(files.users_count);
+  if (Value users = find_in(std::span(files.all).first(files.users_count)); users.is_known())
+    return users;
+  // Most types have a table of their own, which is found without unpacking the others.
+  for (const Value& file : built_in) {
+    if (const Value& own = file["manifests"][type]; own.is_known()) return own;
   }
+  return find_in(built_in);
+}
 
-  Table part(const Value& name) const {
-    for (const Value& file : with("[parts." + name.text() + ']')) {
-      if (file["parts"][name.text()].is_known()) return Table(file["parts"][name.text()]);
-    }
-    std::vector<std::string> names;
-    for (const Value& file : with("[parts.")) {
-      for (const auto& [other, table] : Table(file).members("parts")) names.push_back(other);
-    }
-    refuse_at(name, fmt::format("there is no part `{}`{}", name.text(),
-                                did_you_mean(name.text(), names)));
+Table part_table(const ManifestFiles& files, const Value& name) {
+  for (const Value& file : files.all) {
+    if (const Value& own = file["parts"][name.text()]; own.is_known()) return Table(own);
   }
-
- private:
-  std::string dialect_;
-  std::vector<Value> users_;
-};
+  std::vector<std::string> names;
+  for (const Value& file : files.all) {
+    for (const auto& [other, table] : Table(file).members("parts")) names.push_back(other);
+  }
+  refuse_at(name,
+            fmt::format("there is no part `{}`{}", name.text(), did_you_mean(name.text(), names)));
+}
 
 // Putting a local name's value in its place keeps each key out of the traces that do not use it.
 void substitute(Expression& expression, const ByName<Expression>& locals,
@@ -178,7 +127,7 @@ ManifestPart read_part(const Value& written_use, const ManifestFiles& files) {
                       ? Value(Value::Map{{"part", written_use}}).from(written_use)
                       : written_use);
   use.allow({"part", "under", "when", "each", "with"});
-  const Table table = files.part(require_type(use.required("part"), Value::Type::text));
+  const Table table = part_table(files, require_type(use.required("part"), Value::Type::text));
   allow_part_keys(table);
   const ByName<Expression> locals = read_locals(use, table);
 
@@ -218,7 +167,7 @@ Manifest read_manifest(const std::string& name, const Table& table, const Manife
   table.texts("also");
   Manifest manifest{.name = name};
   if (table.has("extends")) {
-    const Value base = files.manifest(table.text("extends"));
+    const Value base = manifest_table(files, table.text("extends"));
     if (!base.is_known() || base["extends"].is_known())
       refuse_at(table["extends"], "this must name a manifest that extends no other");
     manifest = read_manifest(name, Table(base), files);
@@ -230,7 +179,7 @@ Manifest read_manifest(const std::string& name, const Table& table, const Manife
   if (table.has("covers")) manifest.covers = expression_at(table, "covers");
   std::ranges::move(read_patterns(table, "ignored"), std::back_inserter(manifest.ignored));
   for (const auto& [defined, text] : table.members("define"))
-    manifest.definitions[defined] = parse_expression(text);
+    manifest.definitions[defined] = Lazy<Expression>(text);
   const Value::List uses =
       table.has("parts") ? require_type(table["parts"], Value::Type::list).list() : Value::List();
   if (uses.size() > limits::entries)
@@ -269,18 +218,18 @@ StorageMethod read_method(const std::string& name, const Value& value) {
   return method;
 }
 
-ByName<Expression> read_storage_definitions(const ManifestFiles& files) {
-  ByName<Expression> definitions;
-  for (const Value& file : files.with("[storage")) {
+ByName<Lazy<Expression>> read_storage_definitions(const ManifestFiles& files) {
+  ByName<Lazy<Expression>> definitions;
+  for (const Value& file : files.all) {
     for (const auto& [name, text] : Table(file["storage"]).members("define"))
-      definitions.emplace(name, parse_expression(text));
+      definitions.emplace(name, text);
   }
   return definitions;
 }
 
 Storage read_storage(const ManifestFiles& files) {
   Storage storage{.definitions = read_storage_definitions(files)};
-  for (const Value& file : files.with("[storage")) {
+  for (const Value& file : files.all) {
     const Table table(file["storage"]);
     table.allow({"define", "ignored", "beside_weights", "excludes", "methods", "dtypes"});
     std::ranges::move(read_patterns(table, "ignored"), std::back_inserter(storage.ignored));
@@ -347,25 +296,41 @@ class ExpressionList {
 
 }  // namespace
 
-std::optional<Manifest> find_manifest(const Library& library, const std::string& dialect,
-                                      const std::string& model_type) {
-  const ManifestFiles files(library, dialect);
-  const Value table = files.manifest(model_type);
-  if (!table.is_known()) return std::nullopt;
-  return read_manifest(model_type, Table(table), files);
+Manifests::Manifests(const Library& library, const std::string& dialect) {
+  const auto add = [&](const Value& file) {
+    if (file["manifests_of"] == Value(dialect)) files_.all.push_back(file);
+  };
+  for (const Library::File& file : library.users_files()) add(file.table);
+  files_.users_count = files_.all.size();
+  for (const EmbeddedFile& file : built_in_contracts()) {
+    if (file.path.starts_with("contracts/manifests/")) add(built_in_keys(file.path));
+  }
 }
 
-Storage find_storage(const Library& library, const std::string& dialect) {
-  return read_storage(ManifestFiles(library, dialect));
+const Manifest* Manifests::find(const std::string& model_type) {
+  auto known = by_type_.find(model_type);
+  if (known == by_type_.end()) {
+    std::optional<Manifest> manifest;
+    if (const Value table = manifest_table(files_, model_type); table.is_known())
+      manifest = read_manifest(model_type, Table(table), files_);
+    known = by_type_.emplace(model_type, std::move(manifest)).first;
+  }
+  return known->second ? &*known->second : nullptr;
 }
 
-ByName<Expression> find_storage_definitions(const Library& library, const std::string& dialect) {
-  return read_storage_definitions(ManifestFiles(library, dialect));
+const Storage& Manifests::storage() {
+  if (!storage_) storage_ = read_storage(files_);
+  return *storage_;
 }
 
-std::vector<std::string> manifest_names(const Library& library, const std::string& dialect) {
+const Storage& Manifests::bare_storage() {
+  if (!bare_storage_) bare_storage_ = {.definitions = read_storage_definitions(files_)};
+  return *bare_storage_;
+}
+
+std::vector<std::string> Manifests::names() const {
   std::set<std::string> names;
-  for (const Value& file : ManifestFiles(library, dialect).with("[manifests.")) {
+  for (const Value& file : files_.all) {
     for (const auto& [name, table] : Table(file).members("manifests")) {
       names.insert(name);
       for (const std::string& alias : Table(table).texts("also")) names.insert(alias);
@@ -387,9 +352,9 @@ void check_manifest_file(const Library& library, const Value& file) {
   table.allow({"format", "manifests_of", "manifests", "parts", "storage"});
   std::vector<std::string> dialects;
   for (const Dialect& dialect : library.dialects()) dialects.push_back(dialect.name);
-  const ManifestFiles files(library, dialects[table.choice("manifests_of", dialects)]);
+  Manifests& manifests = library.manifests(dialects[table.choice("manifests_of", dialects)]);
 
-  const Storage storage = read_storage(files);
+  const Storage& storage = manifests.storage();
   std::vector<std::string> known;
   for (const auto& [name, ignored] : storage.definitions) known.push_back(name);
   const auto check = [&](ExpressionList list) {
@@ -405,7 +370,7 @@ void check_manifest_file(const Library& library, const Value& file) {
   if (table.has("storage")) check(ExpressionList(storage));
   for (const auto& [name, part] : table.members("parts")) allow_part_keys(Table(part));
   for (const auto& [name, manifest] : table.members("manifests"))
-    check(ExpressionList(read_manifest(name, Table(manifest), files)));
+    check(ExpressionList(read_manifest(name, Table(manifest), manifests.files())));
 }
 
 }  // namespace kvcontract

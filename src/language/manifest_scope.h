@@ -45,7 +45,7 @@ class ManifestScope : public Scope {
     return family_.get(name);
   }
 
-  Value read_key(const std::string& name) override {
+  Value read_key(std::string_view name) override {
     return family_.evaluate({.kind = Expression::Kind::key, .name = name});
   }
 

@@ -3,7 +3,6 @@
 #include "core/error.h"
 #include "language/built_in.h"
 #include "language/manifest_reader.h"
-#include "readers/toml.h"
 
 namespace kvcontract {
 namespace {
@@ -12,20 +11,20 @@ TEST(ManifestFiles, ThatAreBuiltInUseOnlyNamesThatTheirFamiliesHave) {
   const Library library;
   for (const EmbeddedFile& file : built_in_contracts()) {
     if (file.path.starts_with("contracts/manifests/"))
-      check_manifest_file(library, parse_toml(file.text, std::string(file.path)));
+      check_manifest_file(library, built_in_keys(file.path));
   }
   for (const std::string dialect : {"gguf", "params", "transformers"}) {
-    const Storage storage = find_storage(library, dialect);
-    const std::vector<std::string> names = manifest_names(library, dialect);
+    Manifests& manifests = library.manifests(dialect);
+    const std::vector<std::string> names = manifests.names();
     EXPECT_GE(names.size(), dialect == "params" ? 1U : 10U);
     for (const std::string& name : names) {
       SCOPED_TRACE(name);
-      const auto manifest = find_manifest(library, dialect, name);
+      const Manifest* manifest = manifests.find(name);
       ASSERT_TRUE(manifest);
       const Contract* family = library.family(dialect, name);
       if (family != nullptr && family->wraps)
         family = library.family(dialect, family->inner_family);
-      if (family != nullptr && !family->wraps) check_names(*manifest, storage, *family);
+      if (family != nullptr && !family->wraps) check_names(*manifest, manifests.storage(), *family);
     }
   }
 }

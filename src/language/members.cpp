@@ -87,8 +87,9 @@ class MemberChecker {
  private:
   Structure visit(const Expression& expression) {
     using enum Expression::Kind;
-    if (expression.kind == name) return named(expression.name);
-    if (expression.kind == key) return member_of(named("keys"), expression.name, expression);
+    if (expression.kind == name) return named(std::string(expression.name));
+    if (expression.kind == key)
+      return member_of(named("keys"), std::string(expression.name), expression);
     if (expression.kind == comprehension) return comprehended(expression);
     std::vector<Structure> operands;
     operands.reserve(expression.operands.size());
@@ -112,7 +113,7 @@ class MemberChecker {
   Structure comprehended(const Expression& expression) {
     const Structure variable = item_of(visit(expression.operands[1]));
     const ByName<Structure> outer = locals_;
-    locals_[expression.name] = variable;
+    locals_[std::string(expression.name)] = variable;
     visit(expression.operands[2]);
     const Structure item = visit(expression.operands[0]);
     locals_ = outer;

@@ -19,7 +19,7 @@ void add_reads(const Expression& expression, Uses& uses) {
   using Kind = Expression::Kind;
   if (expression.kind == Kind::name || expression.kind == Kind::comprehension)
     uses.names.emplace(expression.name, &expression);
-  if (expression.kind == Kind::key) uses.keys.insert(expression.name);
+  if (expression.kind == Kind::key) uses.keys.emplace(expression.name);
   if (expression.kind == Kind::member) uses.keys.insert(expression.operands[1].value.plain());
   for (const Expression& operand : expression.operands) add_reads(operand, uses);
 }
@@ -183,8 +183,8 @@ class NameChecker {
   }
 
   template <class Item>
-  void check_with(const std::string& local, const Item& item) {
-    const auto [place, added] = known_.insert(local);
+  void check_with(std::string_view local, const Item& item) {
+    const auto [place, added] = known_.emplace(local);
     check(item);
     if (added) known_.erase(place);
   }
@@ -197,14 +197,14 @@ class NameChecker {
     for (const std::string& local : locals) known_.erase(local);
   }
 
-  void require(const std::string& name, const Expression& where) const {
+  void require(std::string_view name, const Expression& where) const {
     if (known_.contains(name)) return;
     const std::string hint = did_you_mean(name, {known_.begin(), known_.end()});
     const bool may_be_key = hint.empty() && known_.contains("keys");
     throw InputError(
         where.origin(),
         fmt::format("nothing defines `{}`{}", name,
-                    may_be_key ? "; a key of the file is written `." + name + '`' : hint));
+                    may_be_key ? fmt::format("; a key of the file is written `.{}`", name) : hint));
   }
 
   void require_quantity(const std::string& name, const Expression& where) const {

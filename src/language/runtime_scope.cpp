@@ -15,9 +15,11 @@ bool is_setting_file(const FileKind& kind) { return !is_flags(kind) && !kind.obs
 void RuntimeScope::add_statements(std::string_view quantity, bool (*wanted)(const FileKind&),
                                   std::vector<Statement>& statements) {
   for (const FileKind& kind : contract().files) {
+    if (!wanted(kind)) continue;
     const auto file = files_.find(kind.name);
+    if (file == files_.end()) continue;
     const auto read = kind.reads.find(quantity);
-    if (!wanted(kind) || file == files_.end() || read == kind.reads.end()) continue;
+    if (read == kind.reads.end()) continue;
     const Document* document = file->second.document;
     const std::string source = document != nullptr ? document->path : "the runtime's flags";
 
@@ -95,8 +97,9 @@ Value RuntimeScope::compute(std::string_view name) {
   if (name == "release") return contract().release;
   if (name == "cache_layers") return cache_layers();
   if (const auto file = files_.find(name); file != files_.end()) return file->second.keys;
-  if (contract().is_quantity(name)) return resolve(name);
-  if (contract().definitions.contains(name)) return Scope::compute(name);
+  if (computes_quantity()) return resolve(name);
+  if (const auto own = contract().definitions.find(name); own != contract().definitions.end())
+    return evaluate(own->second);
   if (name == "device") return device();
   if (supplier_) return supplier_(name);
   return name == "weight_tensors" ? Value::unknown() : Value();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "core/error.h"
 #include "core/lists.h"
@@ -36,10 +37,9 @@ bool count_values(const Value& value, std::int64_t& count, int depth = 0) {
 
 // Whether the function takes longer for a larger argument.
 bool walks(const Function& function, const Value& argument) {
-  if (!argument.is_container() && !argument.is(Value::Type::text)) return false;
-  const std::string_view name = function.name;
-  return name != "len" && name != "first" && name != "has" && name != "type" && name != "not" &&
-         (name != "in" || !argument.is(Value::Type::map));
+  if (argument.is(Value::Type::map)) return function.walks == Function::Walks::all;
+  return function.walks != Function::Walks::none &&
+         (argument.is(Value::Type::list) || argument.is(Value::Type::text));
 }
 
 const Value* find_local(const Local* locals, std::string_view name) {
@@ -65,43 +65,68 @@ Origin derived_origin(const Trace& trace, const Contract& contract) {
 }  // namespace
 
 Value Scope::get(std::string_view name) {
-  if (const auto memos = memos_.find(name); memos != memos_.end()) {
-    for (const Memo& memo : memos->second) {
-      if (!read_indices(memo.indices)) continue;
-      const auto found = memo.results.find(index_values_);
-      if (found == memo.results.end()) continue;
-      evaluation_.record(found->second.trace);
-      return found->second.value;
-    }
-  }
-  return contract_.indices.contains(name) ? index(name) : work_out(name);
+  Slot& slot = slot_of(name);
+  if (slot.is_index) return index(name);
+  note_reading(slot);
+  const Result* known = recall(slot.memos);
+  if (known == nullptr) return work_out(slot);
+  evaluation_.record(known->trace);
+  return known->value;
 }
 
-Value Scope::work_out(std::string_view name) {
-  Result result = compute_traced(name);
+Scope::Slot& Scope::slot_of(std::string_view name) {
+  if (const auto found = slots_.find(name); found != slots_.end()) return found->second;
+  auto* const bytes = static_cast<char*>(memory_.allocate(name.size() + 1, 1));
+  const std::string_view kept(bytes, name.copy(bytes, name.size()));
+  Slot& slot = slots_.emplace(kept, &memory_).first->second;
+  slot.name = kept;
+  slot.is_index = contract_.indices.contains(name);
+  slot.is_quantity = contract_.is_quantity(name);
+  return slot;
+}
+
+void Scope::note_reading(Slot& slot) {
+  if (computing_.empty()) return;
+  Slot* const reader = computing_.back().first;
+  if (std::find(slot.readers.rbegin(), slot.readers.rend(), reader) == slot.readers.rend())
+    slot.readers.push_back(reader);
+}
+
+const Scope::Result* Scope::recall(const Memos& memos) {
+  if (memos.constant) return &*memos.constant;
+  for (const Memo& memo : memos.indexed) {
+    if (!read_indices(memo.indices)) continue;
+    const auto found = memo.results.find(index_values_);
+    if (found != memo.results.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+Value Scope::work_out(Slot& slot) {
+  Result result = compute_traced(slot);
   evaluation_.record(result.trace);
   auto size = memo_overhead_values + 2 * static_cast<std::int64_t>(result.trace.keys.weight());
   if (result.value.origin() == nullptr) count_values(result.value, size);
   if ((memo_values_ += size) > most_memo_values) {
-    memos_.clear();
+    for (auto& [name, other] : slots_) other.memos = {};
     memo_values_ = size;
   }
-  std::vector<Memo>& memos = memos_[std::string(name)];
-  auto memo = std::find_if(memos.begin(), memos.end(), [&](const Memo& other) {
-    return other.indices == result.trace.indices;
-  });
+  if (result.trace.indices.empty()) return slot.memos.constant.emplace(std::move(result)).value;
+  std::vector<Memo>& memos = slot.memos.indexed;
+  auto memo = std::ranges::find(memos, result.trace.indices, &Memo::indices);
   if (memo == memos.end()) memo = memos.insert(memo, {.indices = result.trace.indices});
   Value value = result.value;
   if (read_indices(memo->indices)) memo->results.emplace(index_values_, std::move(result));
   return value;
 }
 
-Scope::Result Scope::compute_traced(std::string_view name) {
-  const std::pair task(name, evaluation_.bound_count());
+Scope::Result Scope::compute_traced(Slot& slot) {
+  const std::string_view name = slot.name;
+  const std::pair task(&slot, evaluation_.bound_count());
   if (contains(computing_, task)) {
     std::vector<std::string> chain;
     chain.reserve(computing_.size());
-    for (const auto& [outer, bound_count] : computing_) chain.emplace_back(outer);
+    for (const auto& [outer, bound_count] : computing_) chain.emplace_back(outer->name);
     const auto definition = contract_.definitions.find(name);
     throw InputError(definition != contract_.definitions.end() ? definition->second->origin()
                                                                : Origin{.rule = contract_.name},
@@ -114,7 +139,7 @@ Scope::Result Scope::compute_traced(std::string_view name) {
   Evaluation::Tracer trace(evaluation_);
   const auto assumed = assumed_.find(name);
   Value value = assumed != assumed_.end() ? assumed->second : compute(name);
-  if (contract_.is_quantity(name)) {
+  if (slot.is_quantity) {
     if (value.origin() == nullptr) value = value.from(derived_origin(trace, contract_));
     if (const Quantity* quantity = find_quantity(name)) value = quantity->accept(value);
     trace.set_quantity(name, value);
@@ -137,35 +162,59 @@ Value Scope::compute(std::string_view name) {
   return definition == contract_.definitions.end() ? Value() : evaluate(definition->second);
 }
 
-Value Scope::read_key(const std::string& /*name*/) { return {}; }
+Value Scope::read_key(std::string_view /*name*/) { return {}; }
 
 Value Scope::index(std::string_view name) {
   const auto value = evaluation_.use_index(name);
   if (value) return *value;
   throw InputError({.rule = contract_.name},
                    fmt::format("`{}` varies by {}, where one value is needed",
-                               computing_.empty() ? name : computing_.front().first, name));
+                               computing_.empty() ? name : computing_.front().first->name, name));
 }
 
 void Scope::assume(const std::string& name, const Value& value) {
-  assumed_.erase(name);
-  if (!value.is(Value::Type::absent)) assumed_.emplace(name, value);
-  forget();
+  assert(supposing_count_ == 0);
+  set_assumed(name, value);
 }
 
-void Scope::assume_for_device(const std::string& name, const Value& value) {
+const Value::Map& Scope::assumed() {
+  note_reading(assumptions_);
+  return assumed_;
+}
+
+void Scope::set_assumed(const std::string& name, const Value& value, Forgotten* forgotten) {
   assumed_.erase(name);
   if (!value.is(Value::Type::absent)) assumed_.emplace(name, value);
-  memos_.erase(name);
-  for (auto& [memoised, memos] : memos_) {
-    for (Memo& memo : memos)
-      std::erase_if(memo.results, [](const auto& item) { return item.second.trace.reads_device; });
+  ++forgetting_count_;
+  forget(slot_of(name), forgotten);
+  forget(assumptions_, forgotten);
+}
+
+void Scope::forget(Slot& slot, Forgotten* forgotten) {
+  for (std::vector<Slot*> pending{&slot}; !pending.empty();) {
+    Slot& next = *pending.back();
+    pending.pop_back();
+    if (std::exchange(next.last_forgetting, forgetting_count_) == forgetting_count_) continue;
+    pending.insert(pending.end(), next.readers.begin(), next.readers.end());
+    if (!next.memos.constant && next.memos.indexed.empty()) continue;
+    Memos memos = std::exchange(next.memos, {});
+    if (forgotten != nullptr) forgotten->emplace_back(&next, std::move(memos));
   }
 }
 
-void Scope::forget() {
-  memos_.clear();
-  memo_values_ = 0;
+Scope::Supposing::Supposing(Scope& scope, const Value::Map& values) : scope_(scope) {
+  ++scope.supposing_count_;
+  for (const auto& [name, value] : values) {
+    const auto before = scope.assumed_.find(name);
+    assumed_before_[name] = before != scope.assumed_.end() ? before->second : Value();
+    scope.set_assumed(name, value, &forgotten_);
+  }
+}
+
+Scope::Supposing::~Supposing() {
+  for (const auto& [name, value] : assumed_before_) scope_.set_assumed(name, value);
+  for (auto& [slot, memos] : forgotten_) slot->memos = std::move(memos);
+  --scope_.supposing_count_;
 }
 
 Value Scope::range_of(std::string_view name) {
@@ -244,7 +293,8 @@ Value Scope::compound(const Expression& expression, const Local* locals) {
     }
     case key: {
       const Value* keys = find_local(locals, "keys");
-      return keys != nullptr ? evaluation_.read(*keys, expression.name) : read_key(expression.name);
+      return keys != nullptr ? evaluation_.read(*keys, std::string(expression.name))
+                             : read_key(expression.name);
     }
     case member: {
       const Value container = evaluate(operands[0], locals);

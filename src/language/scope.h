@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,7 +24,7 @@ struct Local {
 };
 
 // Gives the names of a contract their values. Each is computed when first needed, and again only
-// for another value of an index that it used.
+// for another value of an index that it used, or when a name that it read is given another.
 //
 // A value that an operator cannot take is an InputError: at the user's key if it came from one.
 class Scope {
@@ -44,13 +45,11 @@ class Scope {
                             const Local* locals = nullptr);
   std::string render(const Template& text);
 
-  // Puts `value` in place of whatever the name had; an absent value undoes that.
+  // Puts `value` in place of whatever the name had; an absent value undoes that. It must not be
+  // called while a Supposing lives.
   void assume(const std::string& name, const Value& value);
-
-  // The same for a name that only `device` reads, so that all that did not read that is kept.
-  void assume_for_device(const std::string& name, const Value& value);
-
-  const Value::Map& assumed() const { return assumed_; }
+  // Whatever is being computed then depends on all assumptions, and on the lack of others.
+  const Value::Map& assumed();
 
   class Supposing;
 
@@ -62,12 +61,10 @@ class Scope {
 
  protected:
   virtual Value compute(std::string_view name);
-  virtual Value read_key(const std::string& name);
+  bool computes_quantity() const { return computing_.back().first->is_quantity; }
+  virtual Value read_key(std::string_view name);
 
  private:
-  struct NameHash : std::hash<std::string_view> {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming)
-  };
   struct Result {
     Value value;
     Trace trace;
@@ -78,13 +75,33 @@ class Scope {
     std::map<std::vector<std::int64_t>, Result> results;
   };
 
-  using Memos = std::unordered_map<std::string, std::vector<Memo>, NameHash, std::equal_to<>>;
+  struct Memos {
+    std::optional<Result> constant;  // it used no index
+    std::vector<Memo> indexed;
+  };
+  // All that is known of one name.
+  struct Slot {
+    explicit Slot(std::pmr::memory_resource* memory) : readers(memory) {}
 
-  void forget();
-  Result compute_traced(std::string_view name);
+    std::string_view name;
+    bool is_index = false;
+    bool is_quantity = false;
+    Memos memos;
+    std::pmr::vector<Slot*> readers;  // every name that has ever been computed from it
+    std::uint64_t last_forgetting = 0;
+  };
+  using Forgotten = std::vector<std::pair<Slot*, Memos>>;
+
+  Slot& slot_of(std::string_view name);
+  void note_reading(Slot& slot);
+  const Result* recall(const Memos& memos);
+  // The memos that depend on the name are moved to `forgotten`, or dropped if that is null.
+  void set_assumed(const std::string& name, const Value& value, Forgotten* forgotten = nullptr);
+  void forget(Slot& slot, Forgotten* forgotten);
+  Result compute_traced(Slot& slot);
   // Into `index_values_`. Returns false unless each is an integer.
   bool read_indices(const std::vector<std::string>& indices);
-  Value work_out(std::string_view name);
+  Value work_out(Slot& slot);
   Value index(std::string_view name);
   void spend(std::int64_t steps, const Expression& expression);
   void pay_for_walking(const Value& value, const Expression& expression);
@@ -98,10 +115,14 @@ class Scope {
   Evaluation& evaluation_;
   const Contract& contract_;
   Value::Map assumed_;
-  Memos memos_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string_view, Slot> slots_{&memory_};
+  Slot assumptions_{&memory_};  // its readers have called assumed()
+  std::uint64_t forgetting_count_ = 0;
+  int supposing_count_ = 0;
   std::vector<std::int64_t> index_values_;  // only so that each look-up need not allocate it
   // With how many indices were bound: under another binding, a name is not its own definition.
-  std::vector<std::pair<std::string_view, std::size_t>> computing_;
+  std::vector<std::pair<Slot*, std::size_t>> computing_;
   int depth_ = 0;
   std::int64_t steps_ = 0;  // since the depth was 0
   std::int64_t memo_values_ = 0;
@@ -110,28 +131,17 @@ class Scope {
 // Assumes values while it lives. What was worked out before is then good again.
 class Scope::Supposing {
  public:
-  Supposing(Scope& scope, const Value::Map& values)
-      : scope_(scope),
-        assumed_(scope.assumed_),
-        memos_(std::exchange(scope.memos_, {})),
-        memo_values_(scope.memo_values_) {
-    for (const auto& [name, value] : values) scope.assume(name, value);
-  }
+  Supposing(Scope& scope, const Value::Map& values);
   Supposing(Scope& scope, const std::string& name, const Value& value)
       : Supposing(scope, Value::Map{{name, value}}) {}
   Supposing(const Supposing&) = delete;
   Supposing& operator=(const Supposing&) = delete;
-  ~Supposing() {
-    scope_.assumed_ = std::move(assumed_);
-    scope_.memos_ = std::move(memos_);
-    scope_.memo_values_ = memo_values_;
-  }
+  ~Supposing();
 
  private:
   Scope& scope_;
-  Value::Map assumed_;
-  Memos memos_;
-  std::int64_t memo_values_;
+  Value::Map assumed_before_;  // of the same names
+  Forgotten forgotten_;
 };
 
 }  // namespace kvcontract

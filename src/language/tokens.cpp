@@ -20,8 +20,11 @@ bool is_name_part(char c) {
 }  // namespace
 
 Tokens::Tokens(Value source, std::size_t first_byte)
-    : source_(std::move(source)), end_byte_(first_byte) {
-  if (source_.text().size() > limits::expression_bytes) {
+    : source_(std::move(source)),
+      text_(source_.text().c_str()),
+      size_(source_.text().size()),
+      end_byte_(std::min(first_byte, size_)) {
+  if (size_ > limits::expression_bytes) {
     fail(fmt::format("this is longer than {} bytes; give its parts names",
                      limits::expression_bytes));
   }
@@ -29,33 +32,30 @@ Tokens::Tokens(Value source, std::size_t first_byte)
 }
 
 void Tokens::scan() {
-  const std::string& text = source_.text();
-  next_ = {};
-  end_byte_ = std::min(end_byte_, text.size());
-  while (is_space(text[end_byte_])) ++end_byte_;
-  first_byte_ = end_byte_;
-  const char first = text[first_byte_];
-  if (first_byte_ == text.size()) {
+  const char* start = text_ + end_byte_;
+  while (is_space(*start)) ++start;
+  const char* end = start;
+  first_byte_ = start - text_;
+  if (first_byte_ == size_) {
     kind_ = Kind::end;
-  } else if (is_name_part(first)) {
-    kind_ = is_digit(first) ? Kind::number : Kind::name;
-    const auto continues_number = [&](char c) {
-      return kind_ == Kind::number && (c == '.' || (c == '-' && text[end_byte_ - 1] == 'e'));
-    };
-    while (is_name_part(text[end_byte_]) || continues_number(text[end_byte_])) ++end_byte_;
-  } else if (first == '"' || first == '\'') {
+  } else if (is_digit(*start)) {
+    kind_ = Kind::number;
+    while (is_name_part(*end) || *end == '.' || (*end == '-' && end[-1] == 'e')) ++end;
+  } else if (is_name_part(*start)) {
+    kind_ = Kind::name;
+    while (is_name_part(*end)) ++end;
+  } else if (*start == '"' || *start == '\'') {
     kind_ = Kind::text;
-    const std::size_t close = text.find(first, first_byte_ + 1);
-    if (close == std::string::npos) fail("this string is not closed");
-    end_byte_ = close + 1;
+    next_ = {};
+    end = std::find(start + 1, text_ + size_, *start);
+    if (end++ == text_ + size_) fail("this string is not closed");
   } else {
     kind_ = Kind::symbol;
-    const std::string_view pair = std::string_view(text).substr(first_byte_, 2);
-    const bool is_pair =
-        pair == "==" || pair == "!=" || pair == "<=" || pair == ">=" || pair == "??";
-    end_byte_ += is_pair ? 2 : 1;
+    const bool compares = *start == '=' || *start == '!' || *start == '<' || *start == '>';
+    end += (compares && start[1] == '=') || (*start == '?' && start[1] == '?') ? 2 : 1;
   }
-  next_ = std::string_view(text).substr(first_byte_, end_byte_ - first_byte_);
+  next_ = {start, end};
+  end_byte_ = end - text_;
 }
 
 std::string_view Tokens::take() {
@@ -69,9 +69,9 @@ void Tokens::expect(std::string_view word) {
   if (!take_if(word)) fail_expecting(fmt::format("`{}`", word));
 }
 
-std::string Tokens::take_name() {
+std::string_view Tokens::take_name() {
   if (kind_ != Kind::name) fail_expecting("a name");
-  return std::string(take());
+  return take();
 }
 
 void Tokens::fail(const std::string& cause) const {

@@ -28,7 +28,7 @@ class Tokens {
     return true;
   }
   void expect(std::string_view word);
-  std::string take_name();
+  std::string_view take_name();
 
   [[noreturn]] void fail(const std::string& cause) const;
   [[noreturn]] void fail_expecting(std::string_view wanted) const;
@@ -37,6 +37,8 @@ class Tokens {
   void scan();
 
   Value source_;
+  const char* text_;  // of the source, which ends in a NUL
+  std::size_t size_;
   std::string_view next_;
   Kind kind_ = Kind::end;
   std::size_t first_byte_ = 0;

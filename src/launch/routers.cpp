@@ -70,8 +70,8 @@ class Router {
       const bool is_variable = is_assignment(word.text);
       const std::string name = word.text.substr(0, word.text.find('='));
       const auto matches = is_variable ? syntax_.match_variable(name) : syntax_.match_word(name);
-      const std::string flag = matches.empty() ? "" : matches[0].spelling->row->name();
-      if (!matches.empty() && names_model(*matches[0].spelling->row)) return false;
+      const std::string flag = matches.empty() ? "" : matches[0].spelling->row().name();
+      if (!matches.empty() && names_model(matches[0].spelling->row())) return false;
       const bool has_value = is_variable || at + 1 < line_.words.size();
       if (!has_value || flag.empty() ||
           (flag != rules_.presets_flag && flag != rules_.folder_flag)) {
@@ -179,7 +179,7 @@ class Router {
       preset[key.str()] = {key.derived((is_flag ? "-" : "--") + key.str()).word()};
       return;
     }
-    const FlagRow& row = *spelling->row;
+    const FlagRow& row = spelling->row();
     std::vector<Word>& words = preset[row.name()] = {};
     if (row.most_values > 0) {
       words = {key.derived(row.name()).word(), value.word()};

@@ -36,10 +36,10 @@ Table::Table(Value value) : value_(value.is_known() ? std::move(value) : Value::
 }
 
 void Table::allow(const std::vector<std::string>& keys) const {
-  for (const auto& [key, member] : value_.map()) {
-    if (contains(keys, key)) continue;
+  value_.for_each_member([&](std::string_view key, const Value& member) {
+    if (contains(keys, key)) return;
     refuse_at(member, fmt::format("`{}` means nothing here{}", key, did_you_mean(key, keys)));
-  }
+  });
 }
 
 const Value& Table::required(std::string_view key) const {
@@ -85,17 +85,20 @@ std::vector<std::pair<std::string, Value>> Table::members(std::string_view key) 
   const Value& table = require_type(value_[key], Value::Type::map);
   // Inherited members come first, as the table's origin is in the file that first defined it.
   using Place = std::tuple<bool, std::string_view, std::int64_t, std::size_t>;
-  std::vector<std::pair<Place, const Value::Map::value_type*>> places;
-  for (const auto& member : table.map()) {
-    const Origin& origin = *member.second.origin();
-    places.emplace_back(Place(origin.file != table.origin()->file, origin.file, origin.span->line,
-                              origin.span->first_byte),
-                        &member);
-  }
-  std::ranges::stable_sort(places, {}, &decltype(places)::value_type::first);
+  struct Member {
+    Place place;
+    std::string_view name;
+    const Value* value;
+  };
+  std::vector<Member> all;
+  table.for_each_member([&](std::string_view name, const Value& member) {
+    const auto [file, line, first_byte] = member.written_at();
+    all.push_back({{file != table.origin()->file, file, line, first_byte}, name, &member});
+  });
+  std::ranges::stable_sort(all, {}, &Member::place);
   std::vector<std::pair<std::string, Value>> list;
-  list.reserve(places.size());
-  for (const auto& [place, member] : places) list.emplace_back(*member);
+  list.reserve(all.size());
+  for (const Member& member : all) list.emplace_back(member.name, *member.value);
   return list;
 }
 

@@ -59,10 +59,10 @@ std::shared_ptr<const Checkpoint> checkpoint_of(const Library& library,
                                                 const RecognisedModel& model,
                                                 const Document& document) {
   const std::string& dialect = dialect_of(library, *model.document)->name;
-  auto manifest = find_manifest(library, dialect, model.architecture.plain());
-  if (!manifest) return nullptr;
-  return std::make_shared<const Checkpoint>(std::move(*manifest), find_storage(library, dialect),
-                                            document);
+  Manifests& manifests = library.manifests(dialect);
+  const Manifest* manifest = manifests.find(model.architecture.plain());
+  if (manifest == nullptr) return nullptr;
+  return std::make_shared<const Checkpoint>(*manifest, manifests.storage(), document);
 }
 
 StoredWeights weights_of(const Document& document, std::shared_ptr<const Checkpoint> checkpoint) {
@@ -106,8 +106,8 @@ std::string_view module_of(std::string_view name) {
   return name.substr(0, dot == std::string_view::npos ? 0 : dot);
 }
 
-Checkpoint::Checkpoint(Manifest of, Storage stored_as, const Document& document)
-    : manifest(std::move(of)), storage(std::move(stored_as)) {
+Checkpoint::Checkpoint(const Manifest& of, const Storage& stored_as, const Document& document)
+    : manifest(of), storage(stored_as) {
   list_names();
   tensors.reserve(document.weights.size());
 

@@ -48,7 +48,7 @@ struct StoredTensor {
 
 class Checkpoint : public StoredNames {
  public:
-  Checkpoint(Manifest of, Storage stored_as, const Document& document);
+  Checkpoint(const Manifest& of, const Storage& stored_as, const Document& document);
 
   const Value& patterns() const override { return patterns_; }
   Value names_in(std::int64_t layer) const override;
@@ -61,8 +61,8 @@ class Checkpoint : public StoredNames {
   // Whether most of the tensors that a loader would look at are this manifest's.
   bool is_recognised() const { return own_count_ > stranger_count_; }
 
-  const Manifest manifest;
-  const Storage storage;
+  const Manifest& manifest;  // these two are the library's
+  const Storage& storage;
   std::vector<StoredTensor> tensors;
   std::map<Size, std::vector<const StoredTensor*>> by_layer;  // the empty one is for all others
 

@@ -29,7 +29,7 @@ const Spelling* FlagSyntax::Release::find(const std::string& name, Spelling::Kin
   const bool is_lenient = has(&ParserHabits::underscores);
   for (auto [entry, end] = table->spellings().equal_range(bare_name(name)); entry != end; ++entry) {
     const Spelling& spelling = entry->second;
-    if (spelling.kind == kind && spelling.row->releases.has(position) &&
+    if (spelling.kind == kind && spelling.row().releases.has(position) &&
         (is_lenient ? with_dashes(spelling.text) == with_dashes(name) : spelling.text == name))
       return &spelling;
   }
@@ -44,9 +44,9 @@ std::vector<const Spelling*> FlagSyntax::Release::completions(const std::string&
        entry != table->spellings().end() && entry->first.starts_with(bare); ++entry) {
     const Spelling& spelling = entry->second;
     const auto is_same = [&](const Spelling* other) {
-      return other->row == spelling.row && other->kind == spelling.kind;
+      return other->row_position == spelling.row_position && other->kind == spelling.kind;
     };
-    if (is_flag(spelling) && spelling.row->releases.has(position) &&
+    if (is_flag(spelling) && spelling.row().releases.has(position) &&
         spelling.text.starts_with(start) && std::ranges::none_of(found, is_same))
       found.push_back(&spelling);
   }
@@ -74,12 +74,12 @@ std::optional<FlagMatch> FlagSyntax::Release::match(const std::string& word) con
       dot != std::string::npos && has(&ParserHabits::dotted_keys)) {
     match.spelling = find_flag(name.substr(0, dot));
     match.member = name.substr(dot + 1);
-    if (match.spelling != nullptr && match.spelling->row->type->kind() == FlagType::Kind::json)
+    if (match.spelling != nullptr && match.spelling->row().type->kind() == FlagType::Kind::json)
       return match;
   }
   if (!has(&ParserHabits::attached_values) || word.size() < 3 || word[1] == '-') return {};
   const Spelling* letter = find(word.substr(0, 2), Spelling::Kind::flag);
-  if (letter == nullptr || letter->row->most_values == 0) return {};
+  if (letter == nullptr || letter->row().most_values == 0) return {};
   return FlagMatch{.spelling = letter, .value = word.substr(2)};
 }
 
@@ -87,7 +87,6 @@ FlagSyntax::FlagSyntax(const Library& library, const Contract& runtime,
                        const std::optional<std::string>& release)
     : runtime_(runtime),
       generated_(library.flag_table(runtime.command_line.table)),
-      declared_(runtime, generated_),
       label_(runtime.name) {
   if (generated_ != nullptr) {
     const std::string asked = release.value_or(generated_->releases().back());
@@ -97,7 +96,7 @@ FlagSyntax::FlagSyntax(const Library& library, const Contract& runtime,
     is_complete_ = generated_->covers(asked);
     label_ += ' ' + (is_complete_ ? asked : generated_->releases()[positions[0]]);
   }
-  releases_.push_back({&declared_, 0});
+  releases_.push_back({&library.declared_flags(runtime), 0});
 }
 
 std::vector<FlagMatch> FlagSyntax::match_word(const std::string& word) const {
@@ -105,6 +104,7 @@ std::vector<FlagMatch> FlagSyntax::match_word(const std::string& word) const {
   for (const Release& release : releases_) {
     if (auto match = release.match(word)) matches.push_back(std::move(*match));
   }
+  matches.erase(std::unique(matches.begin(), matches.end()), matches.end());
   return matches;
 }
 
@@ -135,7 +135,7 @@ std::string FlagSyntax::hint_at_release(const std::string& name) const {
   const FlagTable& table = *releases_[0].table;
   int newest = -1;
   for (auto [entry, end] = table.spellings().equal_range(bare_name(name)); entry != end; ++entry) {
-    const FlagRow& row = *entry->second.row;
+    const FlagRow& row = entry->second.row();
     if (row.refusal.empty()) newest = std::max(newest, row.releases.last);
   }
   if (newest < 0) return {};
@@ -148,7 +148,7 @@ std::string FlagSyntax::hint_from_table(const std::string& name) const {
   for (auto [entry, end] = release.table->spellings().equal_range(bare_name(name)); entry != end;
        ++entry) {
     const Spelling& spelling = entry->second;
-    if (spelling.row->releases.has(release.position)) {
+    if (spelling.row().releases.has(release.position)) {
       if (spelling.kind == Spelling::Kind::key && name.starts_with('-'))
         return fmt::format("; `{}` is a key of its file of settings", spelling.text);
       if (is_flag(spelling) && !name.starts_with('-') && release.has(&ParserHabits::file_keys_only))
@@ -183,7 +183,7 @@ std::string FlagSyntax::hint_for(const std::string& name) const {
   std::vector<std::string> known;
   for (const Release& release : releases_) {
     for (const auto& [bare, spelling] : release.table->spellings()) {
-      if (spelling.row->releases.has(release.position))
+      if (spelling.row().releases.has(release.position))
         known.push_back(name.starts_with('-') || !is_flag(spelling) ? spelling.text : bare);
     }
   }

@@ -15,6 +15,8 @@ struct FlagMatch {
   std::string member;                // "a.b" of `--flag.a.b`
   std::optional<std::string> value;  // of `--flag=value` or `-Ovalue`
   bool takes_dashed_value = false;
+
+  bool operator==(const FlagMatch&) const = default;
 };
 
 class FlagSyntax {
@@ -33,7 +35,7 @@ class FlagSyntax {
   // The members of `--flag.a 1 --flag.b 2` are then one value, as if it were given last.
   bool members_beat_whole() const { return has_table() && has_habit(&ParserHabits::dotted_keys); }
 
-  // Each gives a match for every release that takes the word, newest first.
+  // Each gives the ways in which the releases take the word, newest first.
   std::vector<FlagMatch> match_word(const std::string& word) const;
   std::vector<FlagMatch> match_variable(const std::string& name) const;
   std::vector<FlagMatch> match_key(const std::string& key) const;
@@ -60,7 +62,6 @@ class FlagSyntax {
 
   const Contract& runtime_;
   const FlagTable* generated_;
-  FlagTable declared_;
   std::vector<Release> releases_;  // newest first, and then the contract's own
   std::string label_;
   bool is_complete_ = false;

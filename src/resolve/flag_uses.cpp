@@ -89,8 +89,8 @@ void decline_if_swallowing(std::span<const Word> values, const std::string& owne
 
 // `--port ${PORT:-}` has no value only because we run a script with no environment.
 void doubt_empty_value(FlagUse& use) {
-  if (use.read.refusal.empty() || !use.spelling->row->refusal.empty() || !use.name_place.span ||
-      use.spelling->row->most_values == 0)
+  if (use.read.refusal.empty() || !use.spelling->row().refusal.empty() || !use.name_place.span ||
+      use.spelling->row().most_values == 0)
     return;
   const std::string& last = use.words.back();
   if (!last.empty() && last != use.name && last != use.name + '=') return;
@@ -214,7 +214,7 @@ class WordReader {
     std::size_t taken = 0;
     for (const FlagMatch& match : matches) {
       const std::size_t count =
-          match.value ? 0 : count_values(*match.spelling->row, match.takes_dashed_value);
+          match.value ? 0 : count_values(match.spelling->row(), match.takes_dashed_value);
       const Word joined{match.value.value_or(""), word.kind};
       const std::span<const Word> values =
           match.value ? std::span(&joined, 1) : std::span<const Word>(words_).subspan(next_, count);
@@ -223,8 +223,8 @@ class WordReader {
     if (matches.empty()) {
       const FlagRow any{.names = {use.name}, .least_values = 0, .most_values = SIZE_MAX};
       if (use.name == word.text) taken = count_values(any, false);
-    } else if (taken < use.spelling->row->least_values && next_ < words_.size() &&
-               !use.read.refusal.empty() && rules_.is_secret(use.spelling->row->name()) &&
+    } else if (taken < use.spelling->row().least_values && next_ < words_.size() &&
+               !use.read.refusal.empty() && rules_.is_secret(use.spelling->row().name()) &&
                syntax_.match_word(words_[next_].text).empty()) {
       ++taken;  // a secret that starts with a dash, which must not be quoted as a flag
     }
@@ -326,7 +326,7 @@ bool screen_key(const FlagUse& use, const Value& keys, const FlagSyntax& syntax,
                             fmt::format("`{}` is followed by a word too many", secret->first));
     return false;
   }
-  if (std::ranges::count(syntax.runtime().files, bare_name(use.spelling->row->name()),
+  if (std::ranges::count(syntax.runtime().files, bare_name(use.spelling->row().name()),
                          &FileKind::flag) > 0) {
     out.not_understood.emplace_back(
         use.name_place,
@@ -352,12 +352,12 @@ void read_keys(const FlagSyntax& syntax, const Value& keys, FlagUses& out) {
       offer(match, value_of_key(match, stated), use);
     if (!screen_key(use, keys, syntax, out)) continue;
     if (use.spelling != nullptr && !use.sets_member) {
-      if (const auto [earlier, added] = seen.emplace(use.spelling->row, stated);
+      if (const auto [earlier, added] = seen.emplace(&use.spelling->row(), stated);
           !added && earlier->second != stated) {
-        throw InputError(
-            use.name_place,
-            fmt::format("`{}` is given twice with different values, here and at {}",
-                        bare_name(use.spelling->row->name()), earlier->second.origin_or().place()));
+        throw InputError(use.name_place,
+                         fmt::format("`{}` is given twice with different values, here and at {}",
+                                     bare_name(use.spelling->row().name()),
+                                     earlier->second.origin_or().place()));
       }
     }
     out.all.push_back(std::move(use));

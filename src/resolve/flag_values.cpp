@@ -62,7 +62,7 @@ std::string as_python_prints(const Value& value) {
 }  // namespace
 
 FlagValue value_of_words(const FlagMatch& match, std::span<const Word> words) {
-  const FlagRow& row = *match.spelling->row;
+  const FlagRow& row = match.spelling->row();
   if (!row.refusal.empty()) return {.refusal = "is refused; " + row.refusal};
   const bool is_variable = match.spelling->kind == Spelling::Kind::variable;
   if (!is_variable && words.size() > row.most_values) return {.refusal = "takes no value"};
@@ -84,7 +84,7 @@ FlagValue value_of_words(const FlagMatch& match, std::span<const Word> words) {
 }
 
 FlagValue value_of_key(const FlagMatch& match, const Value& stated) {
-  const FlagRow& row = *match.spelling->row;
+  const FlagRow& row = match.spelling->row();
   const bool is_key = match.spelling->kind == Spelling::Kind::key;
   if (!row.refusal.empty()) return value_of_words(match, {});
   if (stated.is(Value::Type::unknown)) return {stated};

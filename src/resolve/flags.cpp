@@ -53,13 +53,23 @@ Value assignments_in(const std::string& text) {
 // All by which a contract may call it.
 std::vector<std::string> names_of(const FlagUse& use) {
   if (use.spelling == nullptr) return {use.name};
-  const FlagRow& row = *use.spelling->row;
+  const FlagRow& row = use.spelling->row();
   std::vector<std::string> names = row.names;
   if (use.read.value == Value(false))
     names.insert(names.end(), row.negations.begin(), row.negations.end());
   names.insert(names.end(), {row.key, row.variable});
   std::erase(names, "");
   return names;
+}
+
+const Flag* modelled_as(const Contract& runtime, const std::vector<std::string>& names) {
+  for (const Flag& flag : runtime.flags) {
+    for (const std::string& name : names) {
+      const auto is_name = [&](const std::string& own) { return is_same_name(own, name); };
+      if (is_name(flag.name) || std::ranges::any_of(flag.aliases, is_name)) return &flag;
+    }
+  }
+  return nullptr;
 }
 
 bool reads_member(const Expression& expression, const std::string& name) {
@@ -111,16 +121,6 @@ class FlagClassifier {
   }
 
  private:
-  const Flag* modelled_as(const std::vector<std::string>& names) const {
-    for (const Flag& flag : runtime_.flags) {
-      for (const std::string& name : names) {
-        const auto is_name = [&](const std::string& own) { return is_same_name(own, name); };
-        if (is_name(flag.name) || std::ranges::any_of(flag.aliases, is_name)) return &flag;
-      }
-    }
-    return nullptr;
-  }
-
   bool is_inert(const std::vector<std::string>& names, const std::string& member = "") const {
     return std::ranges::any_of(names, [&](const std::string& name) {
       return rules_.is_inert(member.empty() ? name : name + '.' + member);
@@ -133,7 +133,7 @@ class FlagClassifier {
       return std::ranges::find_first_of(names, list) != names.end();
     };
     if (use.spelling == nullptr) return add_unknown(use);
-    const Flag* flag = modelled_as(names);
+    const Flag* flag = modelled_as(runtime_, names);
     if (!use.read.refusal.empty()) {
       const bool is_secret = is_among(rules_.secrets) && !use.words.empty();
       return refuse_value(use, flag, is_secret ? "needs a value that starts with no dash" : "");
@@ -158,7 +158,7 @@ class FlagClassifier {
         names, [&](const std::string& name) { return rules_.has_inert_members(name); });
     if (has_inert_members && use.read.value.is(Value::Type::map))
       return check_members(use, names, use.read.value, {}, "");
-    leave_unmodelled(use, use.spelling->row->name());
+    leave_unmodelled(use, use.spelling->row().name());
   }
 
   void add_unknown(const FlagUse& use) {
@@ -184,7 +184,7 @@ class FlagClassifier {
   }
 
   void refuse_value(const FlagUse& use, const Flag* flag, const std::string& other_words) {
-    const bool is_removed = !use.spelling->row->refusal.empty();
+    const bool is_removed = !use.spelling->row().refusal.empty();
     const bool has_own_rule = flag != nullptr && !flag->refused_as.empty();
     Finding finding{.rule = has_own_rule ? flag->refused_as
                             : is_removed ? "unknown-flag"
@@ -232,7 +232,7 @@ class FlagClassifier {
   }
 
   void leave_value_unmodelled(const FlagUse& use, const Value& value) {
-    const std::string& name = use.spelling->row->name();
+    const std::string& name = use.spelling->row().name();
     result_.unchecked.push_back(
         unmodelled(name,
                    fmt::format("the contract of {} does not model `{}{}{}`", runtime_.name, name,
@@ -249,7 +249,7 @@ class FlagClassifier {
       if (member.is(Value::Type::map)) {
         check_members(use, names, member, modelled, path + '.');
       } else {
-        leave_unmodelled(use, use.spelling->row->name() + '.' + path);
+        leave_unmodelled(use, use.spelling->row().name() + '.' + path);
       }
     }
   }
@@ -282,7 +282,7 @@ class FlagClassifier {
       if (!value.is_known()) return refuse_value(use, &flag, "must look like KEY=TYPE:VALUE");
     }
     if (flag.takes == Flag::Takes::json &&
-        use.spelling->row->type->kind() != FlagType::Kind::json && value.is(Value::Type::text)) {
+        use.spelling->row().type->kind() != FlagType::Kind::json && value.is(Value::Type::text)) {
       value = json_or_word(value.text());
     }
     if (!flag.members.empty() && value.is(Value::Type::map))
@@ -336,6 +336,15 @@ RuntimeFlags read_runtime_flags(const FlagSyntax& syntax, const std::vector<Word
                                 const std::vector<Value>& files) {
   const LaunchLine line = read_launch_line(words, syntax.runtime().command_line);
   return FlagClassifier(syntax).classify(read_flag_uses(syntax, line, files));
+}
+
+bool is_modelled(const FlagSyntax& syntax, const std::string& flag) {
+  std::vector<std::string> names{flag};
+  for (const FlagMatch& match : syntax.match_word(flag)) {
+    if (is_same_name(match.spelling->text, flag))  // and not merely its start
+      std::ranges::copy(match.spelling->row().names, std::back_inserter(names));
+  }
+  return modelled_as(syntax.runtime(), names) != nullptr;
 }
 
 bool is_mostly_flags(const FlagSyntax& syntax, const Value& keys) {

@@ -25,6 +25,9 @@ struct RuntimeFlags {
 RuntimeFlags read_runtime_flags(const FlagSyntax& syntax, const std::vector<Word>& words,
                                 const std::vector<Value>& files);
 
+// Whether the contract models the flag, under this or another of its names.
+bool is_modelled(const FlagSyntax& syntax, const std::string& flag);
+
 // Whether most of a file's keys are flags, or nearly so. A trainer's settings share only a few.
 bool is_mostly_flags(const FlagSyntax& syntax, const Value& keys);
 

@@ -37,7 +37,10 @@ const FileKind* kind_in(const Library& library, const Runtime& runtime, Role& ro
 void assign_flagged_files(const Library& library, const Request& request, Roles& roles) {
   const Contract& newest = newest_of(*roles.chosen.runtime);
   for (const FileKind& kind : newest.files) {
-    if (kind.flag.empty()) continue;
+    const auto may_be_named = [&](const Role& role) {
+      return role.dialect == nullptr && role.document->format == kind.format;
+    };
+    if (kind.flag.empty() || std::ranges::none_of(roles.all, may_be_named)) continue;
     const Value named =
         flags_of(library, newest, roles.chosen.release, request, {}).values[kind.flag];
     if (!named.has_content()) continue;
@@ -46,7 +49,7 @@ void assign_flagged_files(const Library& library, const Request& request, Roles&
     const bool exists = std::filesystem::exists(path, absent);
     for (Role& role : roles.all) {
       const std::filesystem::path found = role.document->path;
-      if (role.dialect == nullptr && role.document->format == kind.format &&
+      if (may_be_named(role) &&
           (exists ? std::filesystem::equivalent(found, path, absent)
                   : found.filename() == std::filesystem::path(named.plain()).filename())) {
         role.file_kind = &kind;

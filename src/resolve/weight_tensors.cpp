@@ -119,13 +119,13 @@ Value weight_tensors(const Library& library, const DeployedModel& model, const V
 
   // A config that its manifest does not cover, as one with code of its own, still has those sizes.
   const std::string& dialect = dialect_of(library, *model.file.document)->name;
-  const auto manifest = find_manifest(library, dialect, model.file.architecture.plain());
-  if (!manifest) return Value::unknown();
+  Manifests& manifests = library.manifests(dialect);
+  const Manifest* manifest = manifests.find(model.file.architecture.plain());
+  if (manifest == nullptr) return Value::unknown();
   Evaluation evaluation;
   FamilyScope family(evaluation, model.file, settings);
-  const Storage storage{.definitions = find_storage_definitions(library, dialect)};
   const NothingStored nothing;
-  ManifestScope scope(family, *manifest, storage, nothing);
+  ManifestScope scope(family, *manifest, manifests.bare_storage(), nothing);
   return manifest_tensors(scope, *manifest, ModuleList(family.get("spared_modules")));
 }
 

@@ -1,4 +1,3 @@
 kvcontract_layer(project
   SOURCES patterns.cpp project.cpp project_file.cpp waivers.cpp
-  USES check
-  LIBRARIES Threads::Threads)
+  USES check)

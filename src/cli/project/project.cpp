@@ -3,14 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
-#include <future>
 #include <map>
 #include <set>
-#include <thread>
 
 #include "check/check.h"
+#include "language/all_cores.h"
 #include "project/patterns.h"
 #include "project/waivers.h"
 
@@ -93,20 +91,12 @@ std::vector<Job> jobs_of(const ProjectEntry& entry, const fs::path& folder) {
 }
 
 void run_jobs(const std::vector<Job*>& jobs, const std::vector<std::string>& contract_folders) {
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    Library library(contract_folders);
-    for (std::size_t index = next++; index < jobs.size(); index = next++)
-      jobs[index]->reports = check(library, jobs[index]->request);
-  };
-  // Each thread parses the contracts again, which a few jobs would not repay.
   constexpr std::size_t least_jobs_per_thread = 4;
-  const std::size_t thread_count = std::min<std::size_t>(std::thread::hardware_concurrency(),
-                                                         jobs.size() / least_jobs_per_thread);
-  std::vector<std::future<void>> others;
-  while (others.size() + 1 < thread_count) others.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& other : others) other.get();
+  const Library library(contract_folders);
+  on_all_cores(library, jobs.size(), least_jobs_per_thread, [&](const Library& own, Tasks& tasks) {
+    while (const auto index = tasks.take())
+      jobs[*index]->reports = check(own, jobs[*index]->request);
+  });
 }
 
 // Matches show only when they are read that one is a model, and another a runtime's. That one is a
