@@ -9,6 +9,7 @@
 
 #include "core/lists.h"
 #include "core/text.h"
+#include "language/all_cores.h"
 #include "launch/commands.h"
 #include "launch/launch_files.h"
 #include "launch/launch_folders.h"
@@ -114,12 +115,97 @@ void drop_illustrations(std::vector<Launch>& launches, bool is_named) {
   std::erase_if(launches, has_blanks);
 }
 
+Launch no_server(const std::string& path) {
+  return refused(path, InputError({.file = path}, "this starts no server that we know"));
+}
+
+struct Listed {
+  std::string given;  // the request's path
+  std::string path;
+  LaunchKind kind;
+  FileLaunches found;
+  bool names_model = false;  // at its top, as a runtime's YAML may
+  bool is_barren = false;    // it was named, and starts nothing
+};
+
+// Reads some of the files, in one thread.
+class FileReader {
+ public:
+  FileReader(const Library& library, const Request& request, const std::vector<Listed>& files)
+      : context_(library, request), files_(files) {
+    context_.objects = [this]() -> const KubernetesObjects& { return objects(); };
+  }
+
+  LaunchContext& context() { return context_; }
+
+  void read(Listed& file) {
+    const std::size_t source_count = context_.sources.size();
+    const bool had_objects = objects_.has_value();
+    find_launches(file);
+    if (had_objects == objects_.has_value()) context_.sources.resize(source_count);
+  }
+
+ private:
+  void find_launches(Listed& file) {
+    if (!file.found.launches.empty()) return;  // a Modelfile, which is read with its model
+    const bool is_named = file.path == file.given;
+    try {
+      if (file.path == "-") return read_input(file);
+      const PlacedText text = context_.load(file.path);
+      file.found = read_text(context_, file.path, file.kind, text, is_named);
+      file.names_model =
+          file.kind == LaunchKind::yaml &&
+          (text.starts_with("model") || text.str().find("\nmodel") != PlacedText::npos);
+    } catch (const InputError& error) {
+      // It is too large or cannot be opened, so it may hold anything.
+      if (is_named || file.kind != LaunchKind::markdown) file.found = {{refused(file.path, error)}};
+    }
+    std::vector<Launch>& launches = file.found.launches;
+    if (file.kind == LaunchKind::markdown) drop_illustrations(launches, is_named);
+    file.is_barren = launches.empty() && is_named &&
+                     (file.kind != LaunchKind::yaml || kind_of_text(head_of(file.path)));
+  }
+
+  void read_input(Listed& file) {
+    std::string bytes(limits::launch_file_bytes + 1, '\0');
+    std::cin.read(bytes.data(), std::ssize(bytes));
+    bytes.resize(std::cin.gcount());
+    const PlacedText text = context_.keep(standard_input, std::move(bytes));
+    const LaunchKind kind = kind_of_text(text.str()).value_or(LaunchKind::script);
+    file.found = read_text(context_, standard_input, kind, text, true);
+    if (file.found.launches.empty()) file.found.launches = {no_server(standard_input)};
+  }
+
+  const KubernetesObjects& objects() {
+    if (objects_) return *objects_;
+    objects_.emplace();
+    for (const Listed& file : files_) {
+      if (file.kind != LaunchKind::yaml || file.path == "-") continue;
+      try {
+        const PlacedText text = context_.load(file.path);
+        if (text.str().find("ConfigMap") == PlacedText::npos &&
+            text.str().find("ServingRuntime") == PlacedText::npos)
+          continue;
+        LaunchReading& reading = index_readings_.emplace_back(context_, file.path);
+        for (const YamlDocument& document : parse_yaml_stream(text, reading))
+          index_kubernetes(document, file.path, *objects_);
+      } catch (const InputError&) {
+        continue;  // it is reported when it is read itself
+      }
+    }
+    return *objects_;
+  }
+
+  LaunchContext context_;
+  const std::vector<Listed>& files_;
+  std::deque<LaunchReading> index_readings_;  // which hold the gaps in the objects
+  std::optional<KubernetesObjects> objects_;
+};
+
 class Finder {
  public:
   Finder(const Library& library, const Request& request)
-      : library_(library), request_(request), context_(library, request) {
-    context_.objects = [this]() -> const KubernetesObjects& { return objects(); };
-  }
+      : library_(library), request_(request), reader_(library, request, files_) {}
 
   LaunchFiles find() {
     const bool names_runtime = choose_runtime(library_, request_.runtime).runtime != nullptr;
@@ -156,14 +242,19 @@ class Finder {
 
   void read_files() {
     for (const std::string& path : request_.paths) list(path);
+    constexpr std::size_t least_files_per_thread = 32;
+    on_all_cores(
+        library_, files_.size(), least_files_per_thread, [&](const Library& own, Tasks& tasks) {
+          std::optional<FileReader> other;
+          FileReader& reader = &own == &library_ ? reader_ : other.emplace(own, request_, files_);
+          while (const auto index = tasks.take()) reader.read(files_[*index]);
+        });
     std::set<std::string> called;
+    std::set<std::string> barren;
     for (Listed& file : files_) {
-      const std::size_t source_count = context_.sources.size();
-      const bool had_objects = objects_.has_value();
-      read(file);
       if (file.kind != LaunchKind::markdown && !file.found.launches.empty())
         called.merge(file.found.called_files);
-      if (had_objects == objects_.has_value()) context_.sources.resize(source_count);
+      if (file.is_barren) barren.insert(file.path);
     }
     std::set<std::string> fruitful;
     for (Listed& file : files_) {
@@ -177,24 +268,16 @@ class Finder {
       std::error_code absent;
       if (holds_model(path)) {
         (fruitful.contains(path) ? result_.model_folders : result_.other_paths).push_back(path);
-      } else if (!fruitful.contains(path) && !barren_.contains(path) &&
+      } else if (!fruitful.contains(path) && !barren.contains(path) &&
                  !std::filesystem::is_directory(path, absent)) {
         result_.other_paths.push_back(path);
       }
     }
     if (result_.other_paths.empty()) add_settings_files();
     if (result_.launches.empty()) {
-      for (const std::string& path : barren_) result_.launches.push_back(no_server(path));
+      for (const std::string& path : barren) result_.launches.push_back(no_server(path));
     }
   }
-
-  struct Listed {
-    std::string given;  // the request's path
-    std::string path;
-    LaunchKind kind;
-    FileLaunches found;
-    bool names_model = false;  // at its top, as a runtime's YAML may
-  };
 
   void list(const std::string& given) {
     std::error_code absent;
@@ -218,27 +301,6 @@ class Finder {
 
   bool is_commands(const std::string& head) {
     return head.find('\0') == std::string::npos && context_.servers.is_mentioned_in(head);
-  }
-
-  void read(Listed& file) {
-    if (!file.found.launches.empty()) return;  // a Modelfile, which is read with its model
-    const bool is_named = file.path == file.given;
-    try {
-      if (file.path == "-") return read_input(file);
-      const PlacedText text = context_.load(file.path);
-      file.found = read_text(context_, file.path, file.kind, text, is_named);
-      file.names_model =
-          file.kind == LaunchKind::yaml &&
-          (text.starts_with("model") || text.str().find("\nmodel") != PlacedText::npos);
-    } catch (const InputError& error) {
-      // It is too large or cannot be opened, so it may hold anything.
-      if (is_named || file.kind != LaunchKind::markdown) file.found = {{refused(file.path, error)}};
-    }
-    std::vector<Launch>& launches = file.found.launches;
-    if (file.kind == LaunchKind::markdown) drop_illustrations(launches, is_named);
-    if (launches.empty() && is_named &&
-        (file.kind != LaunchKind::yaml || kind_of_text(head_of(file.path))))
-      barren_.insert(file.path);
   }
 
   // A runtime's own YAML is a launch too, if it names a model and no command names it.
@@ -267,40 +329,6 @@ class Finder {
         result_.launches.push_back(refused(file.path, error));
       }
     }
-  }
-
-  static Launch no_server(const std::string& path) {
-    return refused(path, InputError({.file = path}, "this starts no server that we know"));
-  }
-
-  void read_input(Listed& file) {
-    std::string bytes(limits::launch_file_bytes + 1, '\0');
-    std::cin.read(bytes.data(), std::ssize(bytes));
-    bytes.resize(std::cin.gcount());
-    const PlacedText text = context_.keep(standard_input, std::move(bytes));
-    const LaunchKind kind = kind_of_text(text.str()).value_or(LaunchKind::script);
-    file.found = read_text(context_, standard_input, kind, text, true);
-    if (file.found.launches.empty()) file.found.launches = {no_server(standard_input)};
-  }
-
-  const KubernetesObjects& objects() {
-    if (objects_) return *objects_;
-    objects_.emplace();
-    for (const Listed& file : files_) {
-      if (file.kind != LaunchKind::yaml || file.path == "-") continue;
-      try {
-        const PlacedText text = context_.load(file.path);
-        if (text.str().find("ConfigMap") == PlacedText::npos &&
-            text.str().find("ServingRuntime") == PlacedText::npos)
-          continue;
-        LaunchReading& reading = index_readings_.emplace_back(context_, file.path);
-        for (const YamlDocument& document : parse_yaml_stream(text, reading))
-          index_kubernetes(document, file.path, *objects_);
-      } catch (const InputError&) {
-        continue;  // it is reported when it is read itself
-      }
-    }
-    return *objects_;
   }
 
   PlacedWords line_words() {
@@ -341,12 +369,10 @@ class Finder {
 
   const Library& library_;
   const Request& request_;
-  LaunchContext context_;
   std::vector<Listed> files_;
+  FileReader reader_;
+  LaunchContext& context_ = reader_.context();
   std::set<std::string> seen_;
-  std::set<std::string> barren_;              // launch files that were named, and start nothing
-  std::deque<LaunchReading> index_readings_;  // which hold the gaps in the objects
-  std::optional<KubernetesObjects> objects_;
   LaunchFiles result_;
 };
 
