@@ -5,19 +5,30 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/text.h"
 #include "core/utf8.h"
 
 namespace kvcontract {
 namespace {
 
-// Only scalars go through nlohmann/json, as it cannot keep a shape on one line.
-std::string scalar_json(const Value& value) {
-  if (value.is(Value::Type::boolean)) return nlohmann::json(value.boolean()).dump();
-  if (value.is(Value::Type::integer)) return nlohmann::json(value.integer()).dump();
-  if (value.is(Value::Type::real)) return nlohmann::json(value.real()).dump();
-  if (value.is(Value::Type::text)) return nlohmann::json(valid_utf8(value.text())).dump();
-  return "null";
+// Only what is hard to spell goes through nlohmann/json, as it cannot keep a shape on one line.
+void append_text(std::string_view text, std::string& json) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) {
+    json.append(1, '"').append(text) += '"';
+  } else {
+    json += nlohmann::json(valid_utf8(text)).dump();
+  }
+}
+
+void append_scalar(const Value& value, std::string& json) {
+  if (value.is(Value::Type::text)) {
+    append_text(value.text(), json);
+  } else if (value.is(Value::Type::real)) {
+    json += nlohmann::json(value.real()).dump();
+  } else {
+    json +=
+        value.is(Value::Type::boolean) || value.is(Value::Type::integer) ? value.literal() : "null";
+  }
 }
 
 bool is_json_container(const Value& value) {
@@ -45,7 +56,8 @@ void JsonWriter::container(char open, char close, const std::function<void()>& c
 
 JsonWriter& JsonWriter::key(std::string_view name) {
   begin_item();
-  text_ += scalar_json(std::string(name)) + ": ";
+  append_text(name, text_);
+  text_ += ": ";
   follows_key_ = true;
   return *this;
 }
@@ -57,14 +69,17 @@ void JsonWriter::value(const Value& value) {
     });
   } else if (!value.is(Value::Type::list)) {
     begin_item();
-    text_ += scalar_json(value);
+    append_scalar(value, text_);
   } else if (std::ranges::any_of(value.list(), is_json_container)) {
     array_of(value.list(), [&](const Value& item) { this->value(item); });
   } else {
-    std::vector<std::string> items;
-    for (const Value& item : value.list()) items.push_back(scalar_json(item));
     begin_item();
-    text_ += '[' + join(items, ", ") + ']';
+    text_ += '[';
+    for (const Value& item : value.list()) {
+      if (&item != value.list().data()) text_ += ", ";
+      append_scalar(item, text_);
+    }
+    text_ += ']';
   }
 }
 
@@ -78,14 +93,15 @@ void JsonWriter::array(const std::function<void()>& items) { container('[', ']',
 
 std::string JsonWriter::text() const {
   std::string text;
-  for (const char c : text_) {
-    if (c == '[' && opens_log_command(text)) {
-      text += "\\u005b";
-    } else {
-      text += c;
-    }
+  text.reserve(text_.size() + 1);
+  std::size_t copied = 0;
+  for (std::size_t at = 0; (at = text_.find('[', at)) != std::string::npos; ++at) {
+    if (!opens_log_command(std::string_view(text_).substr(0, at))) continue;
+    text.append(text_, copied, at - copied) += "\\u005b";
+    copied = at + 1;
   }
-  return text + '\n';
+  text.append(text_, copied) += '\n';
+  return text;
 }
 
 }  // namespace kvcontract

@@ -1,12 +1,21 @@
 #include "reports/masking.h"
 
+#include <unordered_map>
+
 namespace kvcontract {
 namespace {
 
 struct Masker {
   const Secrets& secrets;
+  // The reports of a fleet say much the same.
+  mutable std::unordered_map<std::string, std::string> masked_texts;
 
-  void mask(std::string& text) const { text = secrets.masked(text); }
+  void mask(std::string& text) const {
+    if (text.empty()) return;
+    auto known = masked_texts.find(text);
+    if (known == masked_texts.end()) known = masked_texts.emplace(text, secrets.masked(text)).first;
+    text = known->second;
+  }
 
   void mask(Origin& origin) const { mask_all(origin.file, origin.flag, origin.rule, origin.key); }
 
@@ -14,7 +23,9 @@ struct Masker {
   void mask(Value& value) const {
     const Value source = value;
     if (value.is(Value::Type::text)) {
-      value = secrets.masked(value.text());
+      std::string text = value.text();
+      mask(text);
+      value = std::move(text);
     } else if (value.is(Value::Type::list)) {
       Value::List items = value.list();
       mask(items);
@@ -91,10 +102,12 @@ struct Masker {
 
 }  // namespace
 
-void mask_secrets(const Secrets& secrets, Report& report) {
-  Masker{secrets}.mask_all(report.name, report.listed_at, report.model, report.settings,
-                           report.tensors, report.memory, report.findings, report.compared,
-                           report.unchecked, report.fuzz);
+void mask_secrets(const Secrets& secrets, std::span<Report> reports) {
+  const Masker masker{secrets};
+  for (Report& report : reports) {
+    masker.mask_all(report.name, report.listed_at, report.model, report.settings, report.tensors,
+                    report.memory, report.findings, report.compared, report.unchecked, report.fuzz);
+  }
 }
 
 }  // namespace kvcontract

@@ -58,7 +58,7 @@ bool draws_pictures(const Arguments& arguments) {
 void write_reports(std::vector<Report> reports, bool with_needs, const Arguments& arguments,
                    const Console& console) {
   if (reports.empty()) reports.emplace_back();
-  for (Report& report : reports) mask_secrets(console.secrets, report);
+  mask_secrets(console.secrets, reports);
   RenderOptions options = render_options(with_needs);
   options.rule_entries = [&] { return rules_found(reports, arguments); };
   options.colour = console.colour;

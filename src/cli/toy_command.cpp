@@ -67,7 +67,7 @@ Exit run_toy(const Arguments& arguments, const Console& console) {
   Library library(arguments.contract_folders);
   Toy toy = make_toy(library, arguments.request);
 
-  mask_secrets(console.secrets, toy.report);
+  mask_secrets(console.secrets, {&toy.report, 1});
   const Exit exit = exit_for({toy.report});
   if (exit != Exit::holds || toy.report.count(Severity::warning) > 0)
     console.tell(text_report({toy.report}, {}) + '\n');

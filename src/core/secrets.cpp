@@ -1,7 +1,6 @@
 #include "core/secrets.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <utility>
 
@@ -31,22 +30,23 @@ constexpr std::string_view secret_owners[] = {
     "private",      "refresh",     "sas",       "secret", "security", "session", "signing",
     "subscription", "huggingface", "anthropic", "openai", "wandb"};
 
-bool is_alphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
-bool is_name_byte(char c) { return is_alphanumeric(c) || c == '_' || c == '-'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+bool is_alphanumeric(char c) { return is_lower(c) || is_upper(c) || (c >= '0' && c <= '9'); }
+bool is_name_byte(char c) { return is_alphanumeric(c) || c == '_' || c == '-'; }
 
 // "--api-key", "HF_TOKEN" and "apiKey" each give their last two words.
 std::pair<std::string, std::string> last_words(std::string_view name) {
-  std::pair<std::string, std::string> words;
-  for (std::size_t at = 0; at < name.size(); ++at) {
-    if (!is_alphanumeric(name[at])) continue;
-    if (at > 0 &&
-        (!is_alphanumeric(name[at - 1]) || (is_lower(name[at - 1]) && is_upper(name[at]))))
-      words = {std::move(words.second), ""};
-    words.second += name[at];
-  }
-  return {in_lower_case(words.first), in_lower_case(words.second)};
+  const auto take_last = [&] {
+    while (!name.empty() && !is_alphanumeric(name.back())) name.remove_suffix(1);
+    std::size_t start = name.empty() ? 0 : name.size() - 1;
+    while (start > 0 && is_alphanumeric(name[start - 1]) &&
+           !(is_lower(name[start - 1]) && is_upper(name[start])))
+      --start;
+    return in_lower_case(std::string(std::exchange(name, name.substr(0, start)).substr(start)));
+  };
+  std::string last = take_last();
+  return {take_last(), std::move(last)};
 }
 
 bool is_owned_key(std::string_view owner, std::string_view noun) {
