@@ -9,17 +9,12 @@
 #include "language/gpus.h"
 #include "readers/table.h"
 #include "readers/words.h"
+#include "resolve/flags.h"
 #include "resolve/gather.h"
 #include "resolve/model_lookup.h"
 
 namespace kvcontract {
 namespace {
-
-bool is_modelled(const Contract& contract, const std::string& name) {
-  return std::ranges::any_of(contract.flags, [&](const Flag& flag) {
-    return flag.name == name || contains(flag.aliases, "--" + name);
-  });
-}
 
 // False is left out where all arguments are printed, as it is then mostly the default.
 void add_flag(const std::string& name, const Value& printed, bool is_changed,
@@ -124,13 +119,14 @@ void LoggedLaunch::take_flags() {
         runtime_->name() + (is_changed ? ".changed_arguments" : ".all_arguments"));
     if (found == start_.arguments.end() || has_users_flags || has_parsed_flags_) continue;
     const std::vector<std::string> kept = table.texts("kept_arguments");
+    const FlagSyntax syntax(library_, contract, asked_release_);
     has_parsed_flags_ = true;
     for (const auto& [key, value] : found->second) {
       std::string name = table["flags"][key].is_known() ? table["flags"][key].text() : key;
       std::ranges::replace(name, '_', '-');
       const bool is_kept = is_changed || contains(kept, key);
       if (is_kept && value.text() != "False") names += " --" + name;
-      if (is_kept && is_modelled(contract, name)) add_flag(name, value, is_changed, words);
+      if (is_kept && is_modelled(syntax, "--" + name)) add_flag(name, value, is_changed, words);
     }
   }
   if (const Value command = printed("command"); words.empty() && command.is_known()) {
