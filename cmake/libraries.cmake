@@ -55,9 +55,9 @@ kvcontract_headers(external::highway libhwy-dev)
 kvcontract_library(pugixml libpugixml-dev ON
   "#include <pugixml.hpp>\nint main() { return pugi::xml_document().empty(); }")
 kvcontract_library(rapidcheck librapidcheck-dev OFF "")
-kvcontract_library(yaml-cpp libyaml-cpp-dev ${KVCONTRACT_STANDALONE}
+kvcontract_library(yaml-cpp libyaml-cpp-dev ON
   "#include <yaml-cpp/yaml.h>\nint main() { return YAML::Load(\"a\").IsMap(); }")
 if(KVCONTRACT_PROGRAM)
-  kvcontract_library(re2 libre2-dev ${KVCONTRACT_STANDALONE}
+  kvcontract_library(re2 libre2-dev ON
     "#include <re2/re2.h>\nint main() { return RE2(\"a\").ok(); }")
 endif()
