@@ -125,14 +125,14 @@ LayoutSource split_and_transposed(std::int64_t run) {
 }
 
 // Drawn cases seldom have the sizes at which these are read in place, or transposed in registers.
-// The window starts and ends within a page.
+// The window starts and ends within a page, and a key is a pair of chunks and a single one.
 TEST_P(SimdTarget, HoldsWithSplitKeysAndTransposedValues) {
   for (const Element element : all_elements) {
     for (const auto& [run, queries] : {std::pair{8, 1}, {16, 3}, {4, 17}}) {
       const Case test{.operation = Operation::mixed,
                       .query_heads = 4,
                       .kv_heads = 2,
-                      .key_length = 32,
+                      .key_length = 48,
                       .value_length = 32,
                       .block_size = 16,
                       .num_blocks = 12,

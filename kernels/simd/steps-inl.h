@@ -33,16 +33,45 @@ struct Step {
   std::int64_t shift;  // in bytes, from a token's start to this head
 };
 
+// Wide vectors recode two chunks at once. That leaves the first halves of both in one chunk, and
+// the second halves in the next, so the queries and the weighted values are kept in that order too.
+constexpr int chunks_recoded_together = lanes >= 8 ? 2 : 1;
+
+// Where recode_bundle() puts the half of a chunk that starts at `channel`.
+inline std::int64_t recoded_place(std::int64_t channel, std::int64_t length) {
+  const std::int64_t pair = channel - channel % (2 * chunk_channels);
+  if (chunks_recoded_together == 1 || pair + 2 * chunk_channels > length) return channel;
+  constexpr std::int64_t order[] = {0, 2, 1, 3};
+  return pair + order[(channel - pair) / half_chunk_channels] * half_chunk_channels;
+}
+
 // Writes a bundle's rows of fp8 as f16: [chunks, bundle_tokens, chunk_channels].
-template <class Codec>
+template <class Codec, int Chunks = chunks_recoded_together>
 void recode_bundle(const Bundle& bundle, std::int64_t shift, std::int64_t chunk_bytes,
                    std::int64_t length, std::int16_t* to) {
+  constexpr std::int64_t to_next_chunk = bundle_tokens * chunk_channels;
+  constexpr std::int64_t to_second = Chunks == 2 ? to_next_chunk : half_chunk_channels;
   const Bundle rows = bundle;  // which no store can alias
-  for (const std::int16_t* end = to + bundle_tokens * length; to != end; shift += chunk_bytes) {
-    KVCONTRACT_UNROLL_BY(16)
-    for (int token = 0; token < bundle_tokens; ++token, to += chunk_channels) {
-      recode_chunk<Codec>(rows[token] + shift, to);
+  for (; length >= Chunks * chunk_channels; length -= Chunks * chunk_channels) {
+    if (Chunks == 1 || chunk_bytes == chunk_channels) {
+      KVCONTRACT_UNROLL_BY(8)
+      for (int token = 0; token < bundle_tokens; ++token, to += chunk_channels) {
+        recode_chunks<Codec>(load_fp8<Chunks>(rows[token] + shift), to, to + to_second);
+      }
+    } else if constexpr (Chunks == 2) {
+      const hn::FixedTag<std::int8_t, Chunks * chunk_channels> pair;
+      KVCONTRACT_UNROLL_BY(8)
+      for (int token = 0; token < bundle_tokens; ++token, to += chunk_channels) {
+        const std::byte* from = rows[token] + shift;
+        const auto codes = hn::Combine(pair, load_fp8<1>(from + chunk_bytes), load_fp8<1>(from));
+        recode_chunks<Codec>(codes, to, to + to_second);
+      }
     }
+    to += (Chunks - 1) * to_next_chunk;
+    shift += Chunks * chunk_bytes;
+  }
+  if constexpr (Chunks == 2) {
+    if (length > 0) recode_bundle<Codec, 1>(bundle, shift, chunk_bytes, length, to);
   }
 }
 
@@ -136,7 +165,9 @@ class Prefetcher {
     KVCONTRACT_UNROLL_BY(16)
     for (int token = 0; token < bundle_tokens; ++token) {
       const Step ahead = sweep.steps_ahead[step_index + token];
-      next_[token] = sweep.bundles_ahead[ahead.bundle][token] + ahead.shift;
+      const std::byte* row = sweep.bundles_ahead[ahead.bundle][token] + ahead.shift;
+      asm("" : "+r"(row));  // or GCC gathers these in vectors, which the multiply-adds need
+      next_[token] = row;
     }
   }
 

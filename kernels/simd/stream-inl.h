@@ -72,6 +72,11 @@ class Stream {
   float* chunk(std::int64_t row, std::int64_t channel) {
     return channels_[0] + rows_.chunk_at(row, channel, length_);
   }
+  // The same, by the row's own order of channels, from which that of recoded chunks differs.
+  float* half_chunk(std::int64_t row, std::int64_t channel) {
+    const std::int64_t place = kernels_.recode ? recoded_place(channel, length_) : channel;
+    return chunk(row, place - place % chunk_channels) + place % chunk_channels;
+  }
   std::int64_t length() const { return length_; }
   // What run() leaves out of every element. Only apply_token_scales() knows those of tokens.
   float scale() const { return kernels_.unit * scales_.per_tensor; }
@@ -265,8 +270,8 @@ inline Partial stream(const Attention& call, const Task& task) {
     rows[row] =
         task.row(call, row / groups.per_kv_head, std::min(row % groups.per_kv_head, task.rows - 1));
     widen_query(call, rows[row], keys.scale(), whole_row[0]);
-    for (std::int64_t channel = 0; channel < keys.length(); channel += chunk_channels) {
-      std::copy_n(whole_row[0] + channel, chunk_channels, keys.chunk(row, channel));
+    for (std::int64_t channel = 0; channel < keys.length(); channel += half_chunk_channels) {
+      std::copy_n(whole_row[0] + channel, half_chunk_channels, keys.half_chunk(row, channel));
     }
   }
 
@@ -292,8 +297,8 @@ inline Partial stream(const Attention& call, const Task& task) {
   for (std::int64_t row = 0; row < groups.count; ++row) {
     if (row % groups.per_kv_head >= task.rows) continue;
     scale_row(values, row, values.scale());
-    for (std::int64_t channel = 0; channel < values.length(); channel += chunk_channels) {
-      std::copy_n(values.chunk(row, channel), chunk_channels, whole_row[0] + channel);
+    for (std::int64_t channel = 0; channel < values.length(); channel += half_chunk_channels) {
+      std::copy_n(values.half_chunk(row, channel), half_chunk_channels, whole_row[0] + channel);
     }
     softmax.add_row_to(partial, row, whole_row[0], 1);
   }

@@ -33,6 +33,7 @@ constexpr Floats floats;
 constexpr std::int64_t lanes = hn::MaxLanes(floats);
 
 constexpr int chunk_vectors = chunk_channels / lanes;
+constexpr std::int64_t half_chunk_channels = chunk_channels / 2;
 
 template <class Codec>
 constexpr bool is_fp8 = std::is_same_v<typename Codec::Bits, std::uint8_t>;
@@ -60,29 +61,37 @@ HWY_INLINE Vector from_f16(Halves bits) {
   return hn::PromoteTo(floats, hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits));
 }
 
-// Writes a chunk of fp8 as f16. With a zero in front of its exponent, an e4m3 is an f16 that is too
-// small by its unit, and with a one there its NaN is a NaN.
-template <class Codec>
-HWY_INLINE void recode_chunk(const std::byte* from, std::int16_t* to) {
-  const hn::CappedTag<std::int16_t, chunk_channels> shorts;
-  const hn::Rebind<std::int8_t, decltype(shorts)> bytes;
-  KVCONTRACT_UNROLL_BY(2)
-  for (std::size_t at = 0; at < chunk_channels; at += hn::MaxLanes(shorts)) {
-    const auto codes =
-        hn::PromoteTo(shorts, hn::LoadU(bytes, reinterpret_cast<const std::int8_t*>(from) + at));
-    const auto top = hn::Set(shorts, 0x4000);
-    auto bits = hn::ShiftLeft<7>(codes);  // whose top bit of the exponent repeats the sign
-    if constexpr (std::is_same_v<Codec, F8e5m2Codec>) {
-      bits = hn::ShiftLeft<8>(codes);
-    } else if constexpr (std::is_same_v<Codec, F8e4m3fnCodec>) {
-      // Only the magnitude of NaN, which is all ones, carries into that bit.
-      bits = hn::Xor(bits, hn::And(top, hn::Add(bits, hn::Set(shorts, 0x80))));
-    } else {
-      const auto is_nan = hn::Eq(codes, hn::Set(shorts, -0x80));
-      bits = hn::Or(hn::AndNot(top, bits), hn::VecFromMask(shorts, is_nan));
-    }
-    hn::Store(bits, shorts, to + at);
+// Writes chunks of fp8 as f16: their first halves to one place, and their second halves to another.
+// With a zero in front of its exponent, an e4m3 is an f16 that is too small by its unit, and with a
+// one there its NaN is a NaN.
+template <class Codec, class Codes>
+HWY_INLINE void recode_chunks(Codes codes, std::int16_t* first_halves,
+                              std::int16_t* second_halves) {
+  const hn::DFromV<Codes> bytes;
+  const hn::Repartition<std::int16_t, decltype(bytes)> shorts;
+  constexpr bool is_e5m2 = std::is_same_v<Codec, F8e5m2Codec>;
+  // The two bytes of each result, before a shift. An e5m2 is the high byte of an f16 already.
+  auto low = hn::Zero(bytes);
+  auto high = codes;
+  if constexpr (!is_e5m2) {
+    const auto magnitude = hn::And(codes, hn::Set(bytes, 0x7F));
+    const auto is_nan = std::is_same_v<Codec, F8e4m3fnCodec>
+                            ? hn::Eq(magnitude, hn::Set(bytes, 0x7F))
+                            : hn::Eq(codes, hn::Set(bytes, -0x80));
+    low = hn::Or(magnitude, hn::VecFromMask(bytes, is_nan));
+    high = hn::BroadcastSignBit(codes);
   }
+  constexpr int shift = is_e5m2 ? 0 : 7;
+  const auto first = hn::BitCast(shorts, hn::InterleaveLower(bytes, low, high));
+  const auto second = hn::BitCast(shorts, hn::InterleaveUpper(bytes, low, high));
+  hn::Store(hn::ShiftLeft<shift>(first), shorts, first_halves);
+  hn::Store(hn::ShiftLeft<shift>(second), shorts, second_halves);
+}
+
+template <std::size_t Chunks>
+HWY_INLINE auto load_fp8(const std::byte* from) {
+  const hn::FixedTag<std::int8_t, Chunks * chunk_channels> bytes;
+  return hn::LoadU(bytes, reinterpret_cast<const std::int8_t*>(from));
 }
 
 // One vector of a chunk, as it is stored.
@@ -108,7 +117,7 @@ HWY_INLINE void load_chunk(const std::byte* from, const std::byte* second_half, 
   using Bits = typename Codec::Bits;
   if constexpr (is_fp8<Codec>) {
     HWY_ALIGN std::int16_t halves[chunk_channels];
-    recode_chunk<Codec>(from, halves);
+    recode_chunks<Codec>(load_fp8<1>(from), halves, halves + half_chunk_channels);
     const auto* bytes = reinterpret_cast<const std::byte*>(halves);
     load_chunk<F16Codec>(bytes, bytes + sizeof halves / 2, to);
   } else {
