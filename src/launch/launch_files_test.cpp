@@ -34,6 +34,13 @@ TEST(LaunchFiles, KeepThePlaceWhereAValueIsSet) {
       "5:12");
 }
 
+TEST(LaunchFiles, PassOverTheDefinitionOfAResourceUnparsed) {
+  const std::string definition = "apiVersion: v1\nkind: CustomResourceDefinition\n";
+  const std::string server = pod("command: [vllm, serve, m]");
+  EXPECT_EQ(lines_of("a.yaml", definition + "spec: [\n---\n" + server), lines_of("a.yaml", server));
+  EXPECT_EQ(launches_of("a.yaml", definition + server).size(), 1U);
+}
+
 TEST(LaunchFiles, Dockerfiles) {
   const std::string base = "ARG TAG=v0.9.1\nFROM vllm/vllm-openai:$TAG AS base\n";
   EXPECT_EQ(lines_of("Dockerfile", base), "");

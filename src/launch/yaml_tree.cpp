@@ -109,6 +109,13 @@ PlacedText without_templates(const PlacedText& text, PlacedText& directive,
   return done == 0 ? text : plain += text.sub(done);
 }
 
+// The definition of a resource starts nothing, and may take megabytes.
+bool defines_resource(std::string_view document) {
+  const std::size_t at = document.find("\nkind");
+  return at != document.npos && !document.starts_with("kind") && at == document.rfind("\nkind") &&
+         document.substr(at).starts_with("\nkind: CustomResourceDefinition\n");
+}
+
 YamlDocument parse_document(const PlacedText& whole, LaunchReading& reading) {
   YamlDocument document;
   const auto has = [&](std::string_view part) {
@@ -173,6 +180,7 @@ std::vector<YamlDocument> parse_yaml_stream(const PlacedText& text, LaunchReadin
            std::isspace(static_cast<unsigned char>(all[end + 4])) == 0)
       end = all.find("\n---", end + 1);
     end = std::min(end, all.size());
+    if (defines_resource(std::string_view(all).substr(first, end + 1 - first))) continue;
     documents.push_back(parse_document(text.sub(first, end + 1 - first), reading));
   }
   return documents;

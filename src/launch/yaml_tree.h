@@ -33,7 +33,8 @@ struct YamlDocument {
   PlacedText directive;  // the first line that only a template's engine can read; empty if none
 };
 
-// What a template would fill in becomes a gap. Throws InputError for what is no YAML.
+// What a template would fill in becomes a gap, and a CustomResourceDefinition is left out. Throws
+// InputError for what is no YAML.
 std::vector<YamlDocument> parse_yaml_stream(const PlacedText& text, LaunchReading& reading);
 
 // A runtime's file of settings, which a launch file holds. It has no keys if it is no map in YAML.
