@@ -1,7 +1,8 @@
 """Times `kvcontract check`, from start to exit, beside md5sum of the bytes that it has to read,
 on a model of many shards beside Python's json, and on a folder of manifests.
 
-Given the path of another kvcontract, it also times a verdict beside that one's check of a config.
+Given the path of another kvcontract, it also times a verdict and a GGUF file beside that one's
+checks of a config and of that file.
 """
 
 from __future__ import annotations
@@ -204,20 +205,26 @@ def measure_manifests(folder: Path) -> None:
         print(f"| {server_count} | {different_count} | {check.wall_ms:.0f} ({check.cpu_ms:.0f}) |")
 
 
-def measure_verdict(baseline: str) -> None:
+def measure_beside(baseline: str, gguf: Path) -> None:
     config = "fixtures/shortfin/model.json"
     verdict: list[str | Path] = ["kvcontract", "check", config, "--runtime=vllm", "--gpu=H100"]
     flags = ["--", "-tp", "2", "--max-model-len", "4096", "--kv-cache-dtype", "fp8"]
-    plain = Command([baseline, "check", config])
-    commands = {"The baseline": plain, "vLLM": Command(verdict)}
-    commands["vLLM with flags"] = Command([*verdict, *flags])
+    of_config = Command([baseline, "check", config])
+    of_gguf = Command([baseline, "check", gguf])
+    pairs = {
+        "vLLM": (Command(verdict), of_config),
+        "vLLM with flags": (Command([*verdict, *flags]), of_config),
+        "Llama-3-8B GGUF": (Command(["kvcontract", "check", gguf]), of_gguf),
+    }
     for _ in range(ROUNDS):
-        for command in commands.values():
+        for command in (of_config, of_gguf, *(own for own, _ in pairs.values())):
             command.run()
-    print("\n| Check | CPU ms | Ratio |")
-    print("|---|--:|--:|")
-    for name, command in commands.items():
-        print(f"| {name} | {command.cpu_ms:.1f} | {command.cpu_ms / plain.cpu_ms:.2f} |")
+    print("\n| Check | CPU ms | The baseline, CPU ms | Ratio |")
+    print("|---|--:|--:|--:|")
+    for name, (own, other) in pairs.items():
+        print(
+            f"| {name} | {own.cpu_ms:.1f} | {other.cpu_ms:.1f} | {own.cpu_ms / other.cpu_ms:.2f} |"
+        )
 
 
 if __name__ == "__main__":
@@ -225,5 +232,5 @@ if __name__ == "__main__":
         measure(Path(scratch))
         measure_sharded(Path(scratch) / "sharded")
         measure_manifests(Path(scratch))
-    if len(sys.argv) > 1:
-        measure_verdict(sys.argv[1])
+        if len(sys.argv) > 1:
+            measure_beside(sys.argv[1], Path(scratch) / "model-x1.gguf")

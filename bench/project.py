@@ -51,6 +51,12 @@ def timed_check(folder: Path, words: list[str]) -> tuple[float, list[str]]:
     return seconds, [each["verdict"] for each in report.get("deployments", [report])]
 
 
+def peak_mebibytes(folder: Path) -> float:
+    # A child's peak includes its parent's, so the parent must be smaller than Python is.
+    command = ["time", "--quiet", "--format=%M", "kvcontract", "check", "--format", "json"]
+    return int(subprocess.run(command, cwd=folder, capture_output=True, check=False).stderr) / 1024
+
+
 def measure(folder: Path, count: int) -> None:
     commands = write_project(folder, count)
     seconds, verdicts = min(timed_check(folder, []) for _ in range(3))
@@ -60,12 +66,15 @@ def measure(folder: Path, count: int) -> None:
         raise SystemExit("the two ways differ, or left a deployment unchecked")
     baseline = sum(each for each, _ in singly) * count / len(singly)
     failed = verdicts.count("fail")
-    print(f"| {count} | {failed} | {seconds:.2f} | {baseline:.2f} | {seconds / baseline:.2f} |")
+    print(
+        f"| {count} | {failed} | {seconds:.2f} | {baseline:.2f} | {seconds / baseline:.2f} "
+        f"| {peak_mebibytes(folder):.0f} |"
+    )
 
 
 if __name__ == "__main__":
-    print("| Deployments | Failing | One run, s | A command for each, s | Ratio |")
-    print("|--:|--:|--:|--:|--:|")
+    print("| Deployments | Failing | One run, s | A command for each, s | Ratio | Peak MiB |")
+    print("|--:|--:|--:|--:|--:|--:|")
     for deployments in (100, 1000, 10000):
         with tempfile.TemporaryDirectory() as scratch:
             measure(Path(scratch), deployments)
