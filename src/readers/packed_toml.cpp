@@ -94,14 +94,14 @@ class Packer {
 };
 
 struct PackedFile {
-  const char* bytes;
+  std::string_view bytes;
   std::string_view text;
   std::string_view name;
 
   template <class Plain>
   Plain plain_at(std::size_t start) const {
     Plain plain{};
-    std::memcpy(&plain, bytes + start, sizeof plain);
+    std::memcpy(&plain, &bytes[start], sizeof plain);
     return plain;
   }
 };
@@ -119,8 +119,8 @@ Unpacked& unpacked() {
 }
 
 template <class Part>
-const Part* keep(Part part) {
-  return unpacked().allocator.new_object<Part>(std::move(part));
+const Part* keep(Part&& part) {
+  return unpacked().allocator.new_object<Part>(std::forward<Part>(part));
 }
 
 class PackedValue final : public DeferredValue {
@@ -166,7 +166,7 @@ class PackedValue final : public DeferredValue {
 
   PackedHead head() const { return file_.plain_at<PackedHead>(head_start_); }
   // Empty for an item of a list.
-  std::string_view name() const { return {file_.bytes + head().name_start, head().name_bytes}; }
+  std::string_view name() const { return file_.bytes.substr(head().name_start, head().name_bytes); }
 
   std::string key() const {
     std::string path = parent_ != nullptr ? parent_->key() : "";
@@ -206,7 +206,7 @@ class PackedValue final : public DeferredValue {
 
   const void* make_contents(Members members) const {
     if (value_.is(Value::Type::text))
-      return keep(std::string(file_.bytes + head().contents_start, head().size));
+      return keep(std::string(file_.bytes.substr(head().contents_start, head().size)));
     if (value_.is(Value::Type::list)) {
       Value::List items;
       items.reserve(members.size());
@@ -238,7 +238,7 @@ std::string pack_toml(const Value& root, std::string_view text) {
 
 Value unpack_toml(std::string_view packed, std::string_view text, std::string_view file) {
   const std::scoped_lock lock(unpacked().mutex);
-  const PackedFile& kept = *keep(PackedFile{packed.data(), text, file});
+  const PackedFile& kept = *keep(PackedFile{packed, text, file});
   return unpacked().allocator.new_object<PackedValue>(kept, 0, nullptr)->value();
 }
 
