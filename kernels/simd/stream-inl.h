@@ -140,7 +140,8 @@ class Stream {
       for (const std::byte* share : shares_[stretch.bundle]) {
         const std::byte* first = share + stretch.shift;
         // Where the stretch's second entry starts, if it has one.
-        const auto in_last = (reinterpret_cast<std::uintptr_t>(first) + to_last) % tlb_entry_bytes;
+        const std::uintptr_t in_last =
+            (reinterpret_cast<std::uintptr_t>(first) + to_last) % tlb_entry_bytes;
         __builtin_prefetch(first, 0, 1);
         __builtin_prefetch(first + (to_last - std::min(to_last, in_last)), 0, 1);
       }
