@@ -3,7 +3,7 @@
 
 Each way has a clean virtual environment and a folder away from the checkout. Five of them build
 from source, so have ccache installed. `lint` needs actionlint on the PATH, `hub` the network, and
-`macos` a finished build, whose sources it compiles again.
+`macos` llvm-nm and a finished build without CUDA, whose sources it compiles again.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ TOOLS = ["build", "check-jsonschema", "mypy", "pre-commit", "pyyaml", "ziglang==
 WAYS = ["wheel", "target", "hub", "git", "pre_commit", "action", "gitlab", "lint", "macos"]
 RUNTIMES = re.compile(r"(linux-vdso|ld-linux[-\w]*|lib(c|m|dl|pthread|gcc_s|stdc\+\+))\.so")
 LIBRARY_HEADERS = r"CLI|dlpack|fmt|hwy|nlohmann|pugi\w+\.hpp|rapidcheck(\.h)?|re2|toml\+\+|yaml-cpp"
+LIBRARY_SYMBOL = re.compile(r"__Z[A-Z]+(4pugi|2rc|3re2|4YAML)|_iconv(_open|_close)?$")
 HUB_MODEL = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
 
 USER_PROGRAM = """
@@ -207,21 +208,44 @@ class Installs:
         hooks = self.source / ".pre-commit-hooks.yaml"
         self.run(self.tools / "pre-commit", "validate-manifest", hooks)
 
-    def macos(self) -> None:
-        """Compiles the program's C++ with Zig's headers of macOS. Nothing is linked or run."""
+    def compile_for_macos(self, zig: list[str], target: list[str]) -> list[Path]:
         headers = self.folder / "headers"
         headers.mkdir()
         for path in Path("/usr/include").iterdir():
             if re.fullmatch(LIBRARY_HEADERS, path.name):
                 (headers / path.name).symlink_to(path)
-        compiler = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos", "-w", "-g0"]
-        compiler += ["-O0", "-fno-sanitize=all", "-std=c++20", f"-isystem{headers}"]
+        commands = []
         ours = re.compile(r"/kvcontract(_(?!testing|cuda_emulator|fuzz|manual)\w+)?\.dir/")
         for unit in json.loads((PROGRAM.parent / "compile_commands.json").read_text()):
-            if ours.search(unit["command"]) and not unit["file"].endswith(".cu"):
+            if ours.search(unit["command"]):
                 words = shlex.split(unit["command"].replace("-isystem ", "-isystem"))
                 options = [word for word in words if word.startswith(("-D", "-I", "-isystem"))]
-                self.run(*compiler, *options, "-c", unit["file"], "-o", self.folder / "unit.o")
+                options += ["-std=c++20", "-DFMT_HEADER_ONLY", f"-isystem{headers}"]
+                commands.append(["c++", *options, unit["file"]])
+        grammar = PROGRAM.parent / "shell_grammar"
+        (library,) = grammar.glob("*/tree_sitter/core/lib")
+        for source in [library / "src/lib.c", *grammar.glob("tree_sitter_bash-*/src/*.c")]:
+            commands.append(["cc", f"-I{library}/include", f"-I{library}/src", str(source)])
+
+        objects = [self.folder / f"{index}.o" for index in range(len(commands))]
+        for command, path in zip(commands, objects, strict=True):
+            self.run(*zig, *command, *target, "-c", "-o", path)
+        return objects
+
+    def macos(self) -> None:
+        """Links the program with Zig's libc++ and libSystem. Nothing is run.
+
+        Zig has no build of the other libraries, so their symbols, and no others, may be missing.
+        """
+        zig = [sys.executable, "-m", "ziglang"]
+        target = ["-target", "aarch64-macos", "-w", "-g0", "-O0", "-fno-sanitize=all"]
+        objects, program = self.compile_for_macos(zig, target), self.folder / "kvcontract"
+        self.run(*zig, "c++", *target, "-Wl,-undefined,dynamic_lookup", *objects, "-o", program)
+        symbols = self.run("llvm-nm", "-m", "--undefined-only", program)
+        require("(from libSystem)" in symbols, symbols)
+        missing = re.findall(r"external (\S+)(?: \(dynamically looked up\))?$", symbols, re.M)
+        others = [name for name in missing if not LIBRARY_SYMBOL.match(name)]
+        require(not others, f"macOS lacks {others}")
 
 
 def main() -> None:
