@@ -152,12 +152,11 @@ Shell::Outcome Shell::run_compound(const ShellNode& node, const Redirected& redi
 }
 
 // Nothing that follows can be trusted, and the node may itself hide a server.
-void Shell::doubt(const ShellNode& node) {
+void Shell::doubt(const ShellNode& node, const char* why) {
   const PlacedText text = text_of(node);
   const Origin place = text.place();
   const Unchecked reason =
-      unmodelled(place.file.empty() ? "the launch line" : place.file,
-                 "we cannot parse the shell's syntax here; check its quotes and brackets", place);
+      unmodelled(place.file.empty() ? "the launch line" : place.file, why, place);
   if (std::ranges::count(state_.host.unchecked, reason.reason, &Unchecked::reason) == 0)
     state_.host.unchecked.push_back(reason);
   if (reading_.context.servers.is_mentioned_in(text.str())) reading_.decline(reason);

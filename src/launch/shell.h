@@ -89,7 +89,9 @@ class Shell {
   bool ends_loop();
   Outcome run_command(const ShellNode& node, const Redirected& redirected);
   Outcome call(const Function& function, const PlacedWords& words);
-  void doubt(const ShellNode& node);
+  void doubt(
+      const ShellNode& node,
+      const char* why = "we cannot parse the shell's syntax here; check its quotes and brackets");
   void branch(Outcome outcome, const PlacedText& condition, const std::function<void()>& then,
               const std::function<void()>& otherwise);
   void merge(const State& other, const std::string& condition, const PlacedText& at);

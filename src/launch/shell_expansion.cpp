@@ -170,7 +170,10 @@ PlacedText Shell::here_document(const ShellNode& redirect) {
   const ShellNode* start = redirect.child("heredoc_start");
   const ShellNode* body = redirect.child("heredoc_body");
   if (start == nullptr || body == nullptr) return {};
-  if (!ends_document(redirect, script_->text.str())) doubt(redirect);
+  if (!ends_document(redirect, script_->text.str()))
+    doubt(redirect,
+          "we cannot tell where this here-document ends; its last line must hold the delimiter "
+          "alone, with no spaces");
   // The grammar leaves out the first line's indent.
   const std::size_t first = script_->text.str().rfind('\n', body->first - 1) + 1;
   PlacedText text = script_->text.sub(first, body->end - first);
