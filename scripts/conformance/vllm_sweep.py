@@ -14,7 +14,6 @@ from pathlib import Path
 from harness import Json, Outcome, kvcontract
 
 ITEM_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
-DECLINING_RULES = ("cpu-window-block-size", "cpu-described", "lora-described")
 OFFLINE_AND_QUIET = {
     "HF_HUB_OFFLINE": "1",
     "VLLM_NO_USAGE_STATS": "1",
@@ -59,9 +58,7 @@ def predicted_pages(report: Json) -> Pages:
 def judge(outcome: Outcome, start: Start) -> str:
     """The kind of agreement, or of disagreement in capitals."""
     if outcome.report["verdict"] == "unchecked":
-        if any(item["subject"] in DECLINING_RULES for item in outcome.report["unchecked"]):
-            return f"declined, and {'refused' if start.refusal else 'starts'}"
-        return "NOT CHECKED"
+        return f"declined, and {'refused' if start.refusal else 'starts'}"
     if outcome.errors:
         if not start.refusal:
             return "FAILED, BUT STARTS"

@@ -156,7 +156,10 @@ class Explainer {
     if (broken.mismatch->rule->derived || finding.severity == Severity::note) return;
     Proposal proposal = propose_settings(current_, *broken.mismatch);
     if (proposal.fix.choices.empty()) return;
-    if (!finding.fix.text.empty()) proposal.fix.text += "; or " + finding.fix.text;
+    if (!finding.fix.text.empty()) {
+      proposal.fix.text += "; or " + finding.fix.text;
+      for (Edit& edit : proposal.fix.edits) edit.is_certain = false;  // the user has a choice
+    }
     finding.fix = proposal.fix;
     for (const Comparison* other : open()) {
       const Finding& follower = other->mismatch->finding;

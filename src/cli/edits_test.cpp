@@ -40,6 +40,14 @@ TEST_F(Edits, GoWhereTheValueIsSetAndKeepHowTheFileWasSaved) {
             std::filesystem::perms::owner_all);
 }
 
+TEST_F(Edits, AContextThatYarnWasMeantToExtendIsNotCut) {
+  const std::string script = R"(vllm serve model.json --max-model-len 32768 --hf-overrides \
+    '{"rope_parameters": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8192}}')";
+  here_.write("serve.sh", script);
+  EXPECT_EQ(here_.run({"check", "--fix", "serve.sh"}).exit, 1);
+  EXPECT_EQ(read("serve.sh"), script);
+}
+
 TEST_F(Edits, ASuggestionIsShownWithoutSecretsAndNotMade) {
   const std::string script = "KEY=hunter22\nvllm serve model.json --api-key opensesame -tp 3\n";
   here_.write("serve.sh", script);

@@ -16,6 +16,7 @@ constexpr std::size_t least_learnt_bytes = 6;
 constexpr std::size_t least_issued_bytes = 20;
 constexpr std::size_t least_random_bytes = 16;
 constexpr std::size_t most_credential_bytes = 256;
+constexpr std::size_t most_assigning_bytes = 4096;  // each reference searches all of the text
 
 constexpr std::string_view issued_prefixes[] = {"AIza", "AKIA",   "ASIA", "eyJ",         "gho_",
                                                 "ghp_", "ghs_",   "ghu_", "github_pat_", "glpat-",
@@ -167,6 +168,7 @@ class SecretFinder {
       at_ -= hidden.size();
       return take(up_to(" \t\n\"'`<>"));
     }
+    if (last_word == "name" && is_secret_name(word) && after_name()) return;
     if (!is_at(" \t=:\"'\\")) return;
     if (word == "Bearer" || word == "bearer" || word == "BEARER") {
       if (skip(" ")) take(up_to(" \t\n\"'`,"));
@@ -180,6 +182,21 @@ class SecretFinder {
                 is_owned_key(last_words(last_word).second, noun))) {
       after_key(before);
     }
+  }
+
+  // `{name: HF_TOKEN, value: A}`, as Kubernetes has it. Returns whether it was that.
+  bool after_name() {
+    const std::size_t start = at_;
+    skip("\\\"', \t");
+    if (rest().starts_with("value")) at_ += 5;
+    skip("\\\"'");
+    if (at_ == start || !skip(":")) {
+      at_ = start;
+      return false;
+    }
+    skip(" \t");
+    take_value(" \t\n,}");
+    return true;
   }
 
   // `curl -u me:A`
@@ -284,6 +301,20 @@ class SecretFinder {
   Found found_;
 };
 
+// For a secret that is `$NAME`, the A of `NAME=A` in the same text. Empty if there is none.
+std::string_view value_behind(std::string_view reference, std::string_view text) {
+  if (!reference.starts_with('$') || text.size() > most_assigning_bytes) return {};
+  reference.remove_prefix(reference.starts_with("${") ? 2 : 1);
+  const std::string start =
+      std::string(reference.begin(), std::ranges::find_if_not(reference, is_name_byte)) + '=';
+  const std::size_t at = start.size() > 1 ? text.find(start) : text.npos;
+  if (at == text.npos) return {};
+  const std::string_view rest = text.substr(at + start.size());
+  if (rest.starts_with('"') || rest.starts_with('\''))
+    return rest.substr(1, rest.find(rest[0], 1) - 1);
+  return rest.substr(0, rest.find_first_of(" \t\n;"));
+}
+
 void append_masked(std::string_view text, const std::vector<bool>& is_secret, std::size_t first,
                    std::size_t end, std::string& out) {
   for (std::size_t byte = first; byte < end; ++byte) {
@@ -322,6 +353,10 @@ std::vector<bool> Secrets::secret_bytes(std::string_view text) const {
   for (const std::string& secret : learnt_) {
     for (std::size_t at = 0; (at = text.find(secret, at)) != text.npos; at += secret.size())
       unmarked.push_back(text.substr(at, secret.size()));
+  }
+  for (const std::string_view secret : std::vector(marked)) {
+    if (const std::string_view value = value_behind(secret, text); !value.empty())
+      marked.push_back(value);
   }
   if (marked.empty() && unmarked.empty()) return {};
   std::vector<bool> is_secret(text.size());

@@ -235,7 +235,7 @@ Flag read_flag(const std::string& name, const Table& table) {
       table.has("only") ? std::optional(table.texts("only")) : std::nullopt,
       bound("least"),
       bound("most"),
-      table.has("if_unknown") ? Value(table.text("if_unknown")) : Value()};
+      table["if_unknown"]};
 }
 
 CommandLineRules read_command_line(const Table& runtime) {

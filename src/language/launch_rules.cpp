@@ -39,11 +39,14 @@ RouterRules read_router_rules(const Table& table) {
 
 LaunchRules read_launch_rules(const Table& runtime) {
   const Table table(runtime["launch"]);
-  table.allow({"packages", "variables", "telling_flags", "images", "controllers", "router"});
+  table.allow({"packages", "variables", "telling_flags", "server_flags", "other_launchers",
+               "images", "controllers", "router"});
   LaunchRules rules{.launchers = Table(runtime["command_line"]).texts("launchers"),
                     .packages = table.texts("packages"),
                     .variables = table.texts("variables"),
                     .telling_flags = table.texts("telling_flags"),
+                    .server_flags = table.texts("server_flags"),
+                    .other_launchers = table.texts("other_launchers"),
                     .router = read_router_rules(Table(table["router"]))};
   for (const auto& [name, image] : table.entries("images"))
     rules.images.push_back(read_image_rules(Table(image)));

@@ -43,6 +43,8 @@ struct LaunchRules {
   std::vector<std::string> packages;
   std::vector<std::string> variables;  // patterns of those that the runtime may read
   std::vector<std::string> telling_flags;
+  std::vector<std::string> server_flags;     // that tell only where an image is given no program
+  std::vector<std::string> other_launchers;  // of programs that wrap it, which we cannot check
   std::vector<ImageRules> images;
   std::map<std::string, ControllerRules> controllers;  // by the resource's kind
   RouterRules router;

@@ -1,5 +1,8 @@
 #include "launch/commands.h"
 
+#include <fmt/core.h>
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -10,6 +13,7 @@
 #include "launch/shell.h"
 #include "launch/slurm.h"
 #include "launch/variables.h"
+#include "readers/input.h"
 
 namespace kvcontract {
 namespace {
@@ -23,25 +27,18 @@ constexpr std::string_view wrappers[] = {
     "timeout", "tini",       "tmux",  "unbuffer", "uv",        "uvx"};
 // They give a shell one of their words.
 constexpr std::string_view shell_starters[] = {"runuser", "sbatch", "ssh", "su", "tmux"};
-// They only speak of a command.
-constexpr std::string_view speakers[] = {"echo",  "grep",  "info", "kill",   "killall", "log",
-                                         "pgrep", "pkill", "ps",   "printf", "type",    "which"};
+
+// It only speaks of a command, as `echo` does, or a library's `log_info`.
+bool is_speaker(const std::string& program) {
+  static const RE2 speaker(
+      "(?i)e?grep|sed|awk|kill(all)?|p(grep|kill|s|idof)|type|which|logger|printf|cecho|"
+      "(.*[_:])?(echo|log|print|info|warn|warning|error|err|debug|die|fail|fatal|msg|say|usage)([_:"
+      "].*)?");
+  return RE2::FullMatch(program, speaker);
+}
 
 PlacedWords from(const PlacedWords& words, std::size_t first) {
   return {words.begin() + static_cast<std::ptrdiff_t>(std::min(first, words.size())), words.end()};
-}
-
-void run_script(const PlacedText& text, const Command& command, Host& host,
-                LaunchReading& reading) {
-  Host own = host;
-  read_slurm_directives(text, own);
-  Shell shell(reading, command, std::move(own));
-  shell.run(text);
-  // What it wrote, fetched and installed stays.
-  host.files = shell.host().files;
-  host.site.mounts = shell.host().site.mounts;
-  host.installed = shell.host().installed;
-  if (shell.host().node_count.empty()) host.node_count = {};
 }
 
 // Returns whether we have the file. Its name is the first of the words.
@@ -51,7 +48,7 @@ bool run_script_file(Command command, bool is_known_script, Host& host, LaunchRe
     return false;
   std::optional<PlacedText> text;
   if (!is_known_script && !is_script(name.str(), "")) {
-    if (std::filesystem::path(name.str()).has_extension()) return false;
+    if (name.str().ends_with(".py")) return false;
     text = reading.file(name, host);
     if (!text || !is_script("", text->str())) return false;
   }
@@ -82,10 +79,13 @@ void run_shell(const Command& command, Host& host, LaunchReading& reading) {
                              std::ranges::any_of(arguments, [](const PlacedText& word) {
                                return word.starts_with("--");
                              });
-    if (drops_flags && reading.launches.size() > launch_count) {
-      reading.launches.back().unchecked.push_back(blocked_by(InputError(
-          arguments[0].place(),
-          "`-c` takes one word, so the server never gets this one; put them all in one string")));
+    const Unchecked dropped = blocked_by(InputError(
+        arguments[0].place(),
+        "`-c` takes one word, so the server never gets this one; put them all in one string"));
+    if (reading.launches.size() > launch_count) {
+      if (drops_flags) reading.launches.back().unchecked.push_back(dropped);
+    } else if (reading.context.servers.launcher_length(from(words, at)) > 1) {
+      reading.decline(dropped);
     }
   } else if (!run_script_file({from(words, at), command.variables}, true, host, reading)) {
     decline_if_telling(words, host, reading);
@@ -138,10 +138,12 @@ std::size_t wrapped_start(const PlacedWords& words, bool is_wrapper, LaunchReadi
     const std::span<const PlacedText> rest = std::span(words).subspan(at);
     reading.spend(program.size());
     if (words[at].starts_with("-") || words[at].str().find('=') != PlacedText::npos) continue;
+    if (is_wrapper && is_speaker(program)) return at;
     if (reading.context.servers.launcher_length(rest) > (is_wrapper ? 0 : 1) ||
         starts_container(rest) || (is_shell(words[at]) && rest.size() > 2 && rest[1][0] == '-'))
       return at;
-    constexpr std::string_view followed[] = {"hf", "huggingface-cli", "pip", "ray"};
+    constexpr std::string_view followed[] = {
+        "docker", "docker-compose", "hf", "huggingface-cli", "pip", "ray"};
     if (is_wrapper && (contains(wrappers, program) || contains(followed, program) ||
                        is_shell(words[at]) || is_script(program, "")))
       return at;
@@ -163,12 +165,26 @@ void follow_wrapper(const Command& command, const std::string& program, Host& ho
   const PlacedWords own(
       words.begin() + 1,
       start == 0 ? words.end() : words.begin() + static_cast<std::ptrdiff_t>(start));
+  const auto keeps_variables = [](const PlacedText& word) {
+    return word.starts_with("--preserve-env") ||
+           (word[0] == '-' && word[1] != '-' && word.str().find('E') != PlacedText::npos);
+  };
+  if (program == "sudo" && std::ranges::none_of(own, keeps_variables)) inner.variables.clear();
+  if (program == "xargs" || program == "parallel") {
+    for (PlacedText& word : inner.words) {
+      const std::size_t at = word.str().find("{}");
+      if (at == PlacedText::npos) continue;
+      word = word.sub(0, at) + reading.gap("{}", word, "is filled in by " + program) +
+             word.sub(at + 2);
+    }
+  }
   for (const PlacedText& word : own) assign(word, inner.variables);
   const bool is_slurm = program == "srun" || program == "sbatch" || program == "salloc";
   if (is_slurm) read_slurm_options(own, other);
   Host& there = is_slurm || program == "ssh" ? other : host;
   if (start > 0) return follow_command(inner, there, reading);
   if (!contains(shell_starters, program)) return;
+  if (command.input) run_script(*command.input, {{"sh"}, inner.variables}, there, reading);
   for (const PlacedText& word : own) {
     if (word.str().find(' ') == PlacedText::npos) continue;
     run_script(word.starts_with("--") ? word.sub(word.str().find('=') + 1) : word,
@@ -176,23 +192,44 @@ void follow_wrapper(const Command& command, const std::string& program, Host& ho
   }
 }
 
+// A program that we cannot follow may be the server, or may run a server's command that it is
+// given.
+void decline_if_hiding(const Command& command, const Host& host, LaunchReading& reading) {
+  const PlacedWords& words = command.words;
+  for (const PlacedText& word : from(words, 1)) {
+    if (const std::optional<PlacedText> start = reading.context.servers.command_in(word)) {
+      return reading.decline(unmodelled(
+          words[0].spelling(),
+          fmt::format("we cannot tell whether `{}` runs this command, or how", words[0].spelling()),
+          start->place()));
+    }
+  }
+  if (!words[0].is_gap()) return;
+  if (!reading.unknown_command) reading.unknown_command = words[0].gap()->unknown;
+  decline_if_telling(words, host, reading);
+}
+
 void follow(const Command& command, Host& host, LaunchReading& reading) {
   const PlacedWords& words = command.words;
   const std::string program = program_of(words[0]);
   reading.need(words[0]);
-  if (contains(speakers, program) || (program == "command" && contains(words, "-v"))) return;
+  if (is_speaker(program) || (program == "command" && contains(words, "-v"))) return;
   if (reading.context.servers.start(command, host, reading)) return;
   note_effects(words, program, host);
   if (is_shell(words[0])) return run_shell(command, host, reading);
   if (starts_container(words)) return run_container_command(command, host, reading);
-  if ((program == "kubectl" || program == "oc") && command.input)
+  if (build_image(command, host, reading) || run_compose(command, host, reading)) return;
+  if (program == "sbatch" && submit_job(command, host, reading)) return;
+  if ((program == "kubectl" || program == "oc") && command.input) {
+    // What it is given has taken the place of the file that it was made from.
+    if (const std::string file = command.input->place().file; file != reading.path && !file.empty())
+      reading.called_files.insert(path_identity(file));
     return read_yaml_launches(*command.input, reading);
+  }
   if (run_script_file(command, false, host, reading)) return;
   const std::size_t launch_count = reading.launches.size();
   follow_wrapper(command, program, host, reading);
-  // A program that cannot be known may be the server.
-  if (words[0].is_gap() && reading.launches.size() == launch_count)
-    decline_if_telling(words, host, reading);
+  if (reading.launches.size() == launch_count) decline_if_hiding(command, host, reading);
 }
 
 }  // namespace
@@ -205,6 +242,18 @@ void follow_command(const Command& command, Host& host, LaunchReading& reading) 
   reading.nested(command.words[0], [&] { follow(command, host, reading); });
 }
 
+void run_script(const PlacedText& text, const Command& command, Host& host,
+                LaunchReading& reading) {
+  Shell shell(reading, command, host);
+  shell.run(text);
+  // What it wrote, fetched and installed stays.
+  host.files = shell.host().files;
+  host.site.mounts = shell.host().site.mounts;
+  host.containers = shell.host().containers;
+  host.installed = shell.host().installed;
+  if (shell.host().node_count.empty()) host.node_count = {};
+}
+
 std::string program_of(const PlacedText& word) {
   return word.str().substr(word.str().rfind('/') + 1);
 }
@@ -215,7 +264,8 @@ bool is_shell(const PlacedText& program) {
 }
 
 bool is_script(const std::string& path, std::string_view head) {
-  constexpr std::string_view extensions[] = {".bash", ".sbatch", ".sh", ".slurm", ".zsh"};
+  constexpr std::string_view extensions[] = {".bash", ".lsf",   ".pbs", ".sbatch",
+                                             ".sh",   ".slurm", ".zsh"};
   if (contains(extensions, in_lower_case(std::filesystem::path(path).extension()))) return true;
   if (!head.starts_with("#!")) return false;
   const std::vector<std::string> words = words_in(head.substr(2, head.find_first_of("\r\n") - 2));

@@ -8,6 +8,9 @@ namespace kvcontract {
 // A command that installs, downloads or joins a cluster changes the host.
 void follow_command(const Command& command, Host& host, LaunchReading& reading);
 
+// The command gives $0, the arguments and the variables.
+void run_script(const PlacedText& text, const Command& command, Host& host, LaunchReading& reading);
+
 // Without its folder.
 std::string program_of(const PlacedText& word);
 bool is_shell(const PlacedText& program);

@@ -1,6 +1,9 @@
-// Compose files, with their .env, their override file and what their services extend.
+// Compose files, with their .env, the files that they include or are laid over, and `docker
+// compose`.
+#include <algorithm>
 #include <filesystem>
 
+#include "core/lists.h"
 #include "core/text.h"
 #include "launch/commands.h"
 #include "launch/launch_files.h"
@@ -8,6 +11,12 @@
 
 namespace kvcontract {
 namespace {
+
+// The same host, in the folder of that file.
+Host beside(const PlacedText& file, Host host) {
+  host.site.folder = std::filesystem::path(host.site.full_path(file.spelling())).parent_path();
+  return host;
+}
 
 class ComposeFile {
  public:
@@ -17,9 +26,9 @@ class ComposeFile {
   // Lays a service of this file over the container.
   void apply(const YamlNode& service, Container& container) {
     if (service["extends"]) extend(service["extends"], container);
-    if (service["build"]) build(service["build"], container);
+    if (const YamlNode& settings = build_of(service)) build(settings, container);
     Host& host = container.host;
-    if (service["image"] && (host.image.empty() || !service["build"]))
+    if (service["image"] && (host.image.empty() || !build_of(service)))
       host.image = text_of(service["image"]);
     if (service["working_dir"]) host.site.folder = text_of(service["working_dir"]).str();
     for (const YamlNode& entry : items_of(service["env_file"])) {
@@ -30,7 +39,7 @@ class ComposeFile {
     add_variables(service["environment"], container.variables);
     if (service["entrypoint"]) {
       container.entrypoint = words_of(service["entrypoint"]);
-      if (service["build"]) container.arguments.reset();
+      if (build_of(service)) container.arguments.reset();
     }
     if (service["command"]) container.arguments = words_of(service["command"]);
     add_mounts(service, host);
@@ -39,6 +48,17 @@ class ComposeFile {
 
  private:
   PlacedText text_of(const YamlNode& node) { return interpolated(node.text, variables_, reading_); }
+
+  // Its own, or that of another service which builds the image that it names.
+  const YamlNode& build_of(const YamlNode& service) {
+    if (service["build"] || !service["image"]) return service["build"];
+    reading_.spend(root_["services"].items.size() / 4);
+    for (const YamlNode& other : root_["services"].items) {
+      if (other["build"] && other["image"].text.str() == service["image"].text.str())
+        return other["build"];
+    }
+    return service["build"];
+  }
 
   // Where a list may be given, so may its one item.
   static std::span<const YamlNode> items_of(const YamlNode& node) {
@@ -75,10 +95,8 @@ class ComposeFile {
     if (!base["file"] && apply_from(*this)) return;
     const PlacedText path = text_of(base["file"]);
     if (const auto text = reading_.called_file(path, host_)) {
-      Host beside = host_;
-      beside.site.folder = std::filesystem::path(host_.site.full_path(path.str())).parent_path();
       for (const YamlDocument& document : parse_yaml_stream(*text, reading_)) {
-        ComposeFile other(*document.root, beside, variables_, reading_);
+        ComposeFile other(*document.root, beside(path, host_), variables_, reading_);
         if (apply_from(other)) return;
       }
     }
@@ -140,45 +158,161 @@ class ComposeFile {
   LaunchReading& reading_;
 };
 
-// Compose lays compose.override.yaml over compose.yaml by itself.
-std::vector<YamlDocument> overrides_of(const Host& host, LaunchReading& reading) {
-  const std::string stem = std::filesystem::path(reading.path).stem();
-  if (stem != "compose" && stem != "docker-compose") return {};
-  for (const char* ending : {".override.yaml", ".override.yml"}) {
-    if (const auto text = reading.called_file(stem + ending, host))
-      return parse_yaml_stream(*text, reading);
+// The files that are laid over one another, and the variables that they see.
+class ComposeProject {
+ public:
+  // `host` is in the folder of the first file. `given` beat the variables of the env files.
+  ComposeProject(Host host, const Environment& given, const PlacedWords& env_files,
+                 LaunchReading& reading)
+      : host_(std::move(host)), reading_(reading) {
+    host_.site.other_folder.reset();
+    variables_ = {{"HOME", host_.site.home_folder()}, {"PWD", host_.site.absolute_path(".")}};
+    for (const PlacedText& name : env_files.empty() ? PlacedWords{".env"} : env_files) {
+      if (const auto text = reading.file(name, host_)) {
+        read_variables(*text, variables_, reading);
+      } else if (!env_files.empty()) {
+        host_.note_unread(name);
+      }
+    }
+    for (const auto& [name, value] : given) variables_[name] = value;
   }
-  return {};
+
+  void add(const YamlNode& root) { layers_.push_back(&root); }
+
+  // Returns whether the file is here.
+  bool add_file(const PlacedText& name, bool is_called = true) {
+    const std::optional<PlacedText> text =
+        is_called ? reading_.called_file(name, host_) : reading_.file(name, host_);
+    if (!text) return false;
+    for (YamlDocument& document : parse_yaml_stream(*text, reading_))
+      add(*documents_.emplace_back(std::move(document)).root);
+    return true;
+  }
+  bool add_file_of(const std::string& stem, bool is_called = true) {
+    return add_file(stem + ".yaml", is_called) || add_file(stem + ".yml", is_called);
+  }
+
+  // Those of the layers from `first_layer` on.
+  void start_services(std::size_t first_layer = 0) {
+    std::set<std::string> started;
+    for (const YamlNode* layer : std::span(layers_).subspan(first_layer)) {
+      for (const YamlNode& entry : (*layer)["include"].items)
+        start_included(entry["path"] ? entry["path"] : entry);
+      for (const YamlNode& service : (*layer)["services"].items) {
+        if (!started.insert(service.key).second) continue;
+        Container container = container_of(service.key);
+        start_container(container, reading_);
+      }
+    }
+  }
+
+  Container container_of(const std::string& service) {
+    Container container{Host::container({})};
+    container.host.label = service;
+    container.host.unchecked = host_.unchecked;
+    for (const YamlNode* layer : layers_) {
+      reading_.spend((*layer)["services"].items.size() / 4 + variables_.size());
+      ComposeFile(*layer, host_, variables_, reading_)
+          .apply((*layer)["services"][service], container);
+    }
+    return container;
+  }
+
+  std::size_t layer_count() const { return layers_.size(); }
+
+ private:
+  void start_included(const YamlNode& paths) {
+    const PlacedText first =
+        interpolated(paths.items.empty() ? paths.text : paths.items[0].text, variables_, reading_);
+    ComposeProject included(beside(first, host_), variables_, {}, reading_);
+    included.add_file(host_.site.absolute_path(first.spelling()));
+    for (const YamlNode& other : std::span(paths.items).subspan(paths.items.empty() ? 0 : 1))
+      included.add_file(host_.site.absolute_path(other.text.spelling()));
+    reading_.nested(first, [&] { included.start_services(); });
+  }
+
+  Host host_;
+  LaunchReading& reading_;
+  Environment variables_;
+  std::vector<YamlDocument> documents_;
+  std::vector<const YamlNode*> layers_;
+};
+
+constexpr const char* usual_stems[] = {"compose", "docker-compose"};
+
+bool is_incomplete(const YamlNode& service) {
+  return !service["image"] && !service["build"] && !service["extends"];
 }
 
 }  // namespace
 
 void read_compose(const YamlNode& root, LaunchReading& reading) {
-  Host host = reading.own_host();
-  host.site.other_folder.reset();
-  Environment variables{{"HOME", host.site.home_folder()}, {"PWD", host.site.absolute_path(".")}};
-  if (const auto text = reading.file(".env", host)) read_variables(*text, variables, reading);
-  for (const auto& [name, value] : reading.context.given) variables[name] = value;
+  ComposeProject project(reading.own_host(), reading.context.given, {}, reading);
+  const std::string stem = std::filesystem::path(reading.path).stem();
+  // A file such as compose.prod.yaml that cannot stand alone is for laying over compose.yaml.
+  for (const std::string usual : usual_stems) {
+    if (stem.starts_with(usual) && stem != usual && project.layer_count() == 0 &&
+        std::ranges::any_of(root["services"].items, is_incomplete))
+      project.add_file_of(usual, false);
+  }
+  const std::size_t own_layer = project.layer_count();
+  project.add(root);
+  if (contains(usual_stems, stem)) project.add_file_of(stem + ".override");
+  project.start_services(own_layer);
+}
 
-  std::vector<const YamlNode*> layers{&root};
-  const std::vector<YamlDocument> overrides = overrides_of(host, reading);
-  for (const YamlDocument& document : overrides) layers.push_back(document.root.get());
-  std::vector<ComposeFile> files;
-  files.reserve(layers.size());
-  for (const YamlNode* layer : layers) files.emplace_back(*layer, host, variables, reading);
-  std::set<std::string> started;
-  for (const YamlNode* layer : layers) {
-    for (const YamlNode& service : (*layer)["services"].items) {
-      if (!started.insert(service.key).second) continue;
-      Container container{Host::container({})};
-      container.host.label = service.key;
-      for (std::size_t index = 0; index < layers.size(); ++index) {
-        reading.spend((*layers[index])["services"].items.size() / 4);
-        files[index].apply((*layers[index])["services"][service.key], container);
-      }
-      start_container(container, reading);
+bool run_compose(const Command& command, const Host& host, LaunchReading& reading) {
+  const PlacedWords& words = command.words;
+  const bool is_one_word = program_of(words[0]).ends_with("-compose");
+  if (!is_one_word && !(words.size() > 1 && words[1] == "compose")) return false;
+  PlacedWords files;
+  PlacedWords env_files;
+  const auto absolute = [&](const PlacedText& name) {
+    return host.site.absolute_path(name.spelling());
+  };
+  std::size_t at = is_one_word ? 1 : 2;
+  for (; at < words.size() && words[at].starts_with("-"); ++at) {
+    if (const auto file = option_value(words, at, {"--file", "-f"})) {
+      files.push_back(*file);
+    } else if (const auto variables = option_value(words, at, {"--env-file"})) {
+      env_files.emplace_back(absolute(*variables));
+    } else {
+      option_value(words, at, {"--project-name", "-p", "--profile", "--progress"});
     }
   }
+  if (at >= words.size() || !(words[at] == "up" || words[at] == "run")) return false;
+
+  ComposeProject project(files.empty() ? host : beside(files[0], host), command.variables,
+                         env_files, reading);
+  for (const PlacedText& file : files) project.add_file(absolute(file));
+  for (const std::string stem : usual_stems) {
+    if (files.empty() && project.layer_count() == 0 && project.add_file_of(stem))
+      project.add_file_of(stem + ".override");
+  }
+  project.start_services();
+  if (words[at] == "up") return true;
+
+  Environment variables;
+  std::optional<PlacedText> entrypoint;
+  for (++at; at < words.size() && words[at].starts_with("-"); ++at) {
+    if (const auto variable = option_value(words, at, {"--env", "-e"})) {
+      assign(*variable, variables);
+    } else if (const auto program = option_value(words, at, {"--entrypoint"})) {
+      entrypoint = program;
+    } else {
+      option_value(
+          words, at,
+          {"--name", "--publish", "-p", "--user", "-u", "--volume", "-v", "--workdir", "-w"});
+    }
+  }
+  if (at >= words.size()) return true;
+  Container container = project.container_of(words[at].str());
+  for (const auto& [name, value] : variables) container.variables[name] = value;
+  if (entrypoint) container.entrypoint = quoted_words(*entrypoint);
+  if (at + 1 < words.size())
+    container.arguments.emplace(words.begin() + static_cast<std::ptrdiff_t>(at) + 1, words.end());
+  start_container(container, reading);
+  return true;
 }
 
 }  // namespace kvcontract

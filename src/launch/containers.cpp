@@ -7,6 +7,7 @@
 #include "core/lists.h"
 #include "core/text.h"
 #include "launch/commands.h"
+#include "launch/launch_files.h"
 #include "launch/variables.h"
 
 namespace kvcontract {
@@ -42,13 +43,20 @@ constexpr std::string_view switches[] = {"--cleanenv",
                                          "--writable",
                                          "--writable-tmpfs"};
 
+constexpr std::string_view engines[] = {"docker", "nerdctl", "nvidia-docker", "podman"};
+
+// No container has such a name.
+std::string image_key(const PlacedText& image) {
+  const ImageName name(image);
+  return name.repository.spelling() + ':' + (name.tag.empty() ? "latest" : name.tag.spelling());
+}
+
 bool is_apptainer(const std::string& program) {
   return program == "apptainer" || program == "singularity";
 }
 
 // Of `run` or `exec`; 0 if there is none.
 std::size_t verb_position(std::span<const PlacedText> words) {
-  constexpr std::string_view engines[] = {"docker", "nerdctl", "nvidia-docker", "podman"};
   const std::string program = program_of(words[0]);
   if (!contains(engines, program) && !is_apptainer(program)) return 0;
   const std::size_t at = words.size() > 1 && words[1] == "container" ? 2 : 1;
@@ -99,7 +107,11 @@ class RunOptions {
       enter(words_[at_]);
     } else {
       host.image = words_[at_].sub(words_[at_].starts_with("docker://") ? 9 : 0);
+      if (const auto built = outer_.containers.find(image_key(host.image));
+          built != outer_.containers.end())
+        start_from(*built->second);
     }
+    container_.input = command_.input;
     if (devices_ > 0) host.gpu_count = device_.derived(std::to_string(devices_));
     return std::move(container_);
   }
@@ -109,6 +121,24 @@ class RunOptions {
   const Container* entered() const { return entered_; }
 
  private:
+  void start_from(const Container& image) {
+    Host& host = container_.host;
+    reading_.spend(
+        64 * (image.variables.size() + image.host.files.size() + image.host.site.mounts.size()));
+    host.image = image.host.image;
+    host.is_built_here = image.host.is_built_here;
+    host.installed = image.host.installed;
+    host.files.insert(image.host.files.begin(), image.host.files.end());
+    host.site.mounts.insert(host.site.mounts.begin(), image.host.site.mounts.begin(),
+                            image.host.site.mounts.end());
+    if (host.site.folder.empty()) host.site.folder = image.host.site.folder;
+    container_.variables.insert(image.variables.begin(), image.variables.end());
+    if (container_.entrypoint) return;
+    container_.entrypoint = image.entrypoint;
+    if (container_.arguments.value_or(PlacedWords()).empty())
+      container_.arguments = image.arguments;
+  }
+
   void enter(const PlacedText& name) {
     reading_.need(name);
     name_ = name.spelling();
@@ -195,6 +225,26 @@ class RunOptions {
   PlacedText device_;
 };
 
+void decline_flags(const Server& server, const PlacedWords& words, const Host& host,
+                   LaunchReading& reading) {
+  const Gap* gap = words[0].is_gap() ? words[0].gap() : host.image.gap();
+  const std::string& name = server.runtime->name();
+  const std::string why =
+      gap != nullptr ? gap->unknown.reason
+      : host.site.is_container && host.image.empty() && !is_script(words[0].str(), "")
+          ? "the container has no image; if this is a patch, check what `kustomize build` prints"
+      : words[0].starts_with("-") ||
+              (host.site.is_container && std::ranges::count(words[0].str(), '/') == 1 &&
+               !is_script(words[0].str(), ""))
+          ? fmt::format("we do not know the image; if it runs {0}, say so with --runtime {0}", name)
+          : "the script is not here; say where it is with --mount";
+  reading.decline(unmodelled(
+      gap != nullptr ? gap->unknown.name : reading.path,
+      fmt::format("these are flags of {}, but we cannot tell what gets them, as {}", name, why),
+      words[0].place()));
+  reading.launches.back().label = host.label;
+}
+
 }  // namespace
 
 void start_container(Container& container, LaunchReading& reading) {
@@ -207,7 +257,8 @@ void start_container(Container& container, LaunchReading& reading) {
     host.gpu_count = count_of_devices(visible->second);
 
   const ImageRules* image = container.entrypoint ? nullptr : servers.image(host.image);
-  Command command{container.entrypoint.value_or(PlacedWords()), container.variables};
+  Command command{container.entrypoint.value_or(PlacedWords()), container.variables,
+                  container.input};
   if (image != nullptr) {
     command.words =
         quoted_words(image->entrypoint + ' ' + (arguments.empty() ? image->command : ""));
@@ -225,15 +276,15 @@ void start_container(Container& container, LaunchReading& reading) {
   }
 
   // Flags with no program are for the image's own, which we cannot see.
-  const Server* server = servers.told_by(command.words);
   const PlacedText& first = command.words[0];
-  const bool has_program =
-      container.entrypoint ||
-      (!first.starts_with("-") && !first.is_gap() && std::ranges::count(first.str(), '/') != 1) ||
-      is_script(first.str(), "");
-  if (server == nullptr || (has_program && !is_script(first.str(), ""))) return;
-  if (has_program || !servers.is_likely_in(*server, host.image))
-    return decline_if_telling(command.words, host, reading);
+  if (is_script(first.str(), "")) return decline_if_telling(command.words, host, reading);
+  if (container.entrypoint ||
+      (!first.starts_with("-") && !first.is_gap() && std::ranges::count(first.str(), '/') != 1))
+    return;
+  const Server* server = servers.told_by(command.words, host.image);
+  if (server == nullptr) return;
+  if (!servers.is_likely_in(*server, host.image))
+    return decline_flags(*server, command.words, host, reading);
   const std::string& launcher = server->rules.launchers[0];
   host.unchecked.push_back({Unchecked::Kind::open, "the image's entry point",
                             fmt::format("it was taken to be `{}`", launcher), host.image.place()});
@@ -255,7 +306,39 @@ void run_container_command(const Command& command, Host& outer, LaunchReading& r
     container.host.site.folder = entered->host.site.folder;
   }
   container.host.containers.clear();
+  container.input.reset();
   outer.containers[options.name()] = std::make_shared<const Container>(std::move(container));
+}
+
+bool build_image(const Command& command, Host& host, LaunchReading& reading) {
+  const PlacedWords& words = command.words;
+  const auto verb = std::ranges::find(words, std::string_view("build"), &PlacedText::str);
+  if (!contains(engines, program_of(words[0])) || verb - words.begin() > 2 || verb == words.end() ||
+      words[1] == "compose")
+    return false;
+  ImageBuild build{host};
+  PlacedWords tags;
+  PlacedText folder = ".";
+  std::optional<PlacedText> path;
+  for (std::size_t at = verb - words.begin() + 1; at < words.size(); ++at) {
+    if (const auto tag = option_value(words, at, {"--tag", "-t"})) {
+      tags.push_back(*tag);
+    } else if (const auto file = option_value(words, at, {"--file", "-f"})) {
+      path = file;
+    } else if (const auto argument = option_value(words, at, {"--build-arg"})) {
+      assign(*argument, build.arguments);
+    } else if (const auto stage = option_value(words, at, {"--target"})) {
+      build.target = stage->str();
+    } else if (!words[at].starts_with("-") && (words[at][0] == '.' || at + 1 == words.size())) {
+      folder = words[at];
+    }
+  }
+  build.context.site.folder = host.site.full_path(folder.spelling());
+  const std::optional<PlacedText> text = reading.file(path.value_or(folder + "/Dockerfile"), host);
+  if (!text || tags.empty()) return true;
+  const auto image = std::make_shared<const Container>(read_dockerfile(*text, build, reading));
+  for (const PlacedText& tag : tags) host.containers[image_key(tag)] = image;
+  return true;
 }
 
 void mount_volume(const PlacedText& volume, const Host& outer, Host& host) {
@@ -275,20 +358,8 @@ PlacedText count_of_devices(const PlacedText& list) {
 }
 
 void decline_if_telling(const PlacedWords& words, const Host& host, LaunchReading& reading) {
-  const Server* server = reading.context.servers.told_by(words);
-  if (server == nullptr) return;
-  const Gap* gap = words[0].is_gap() ? words[0].gap() : host.image.gap();
-  const std::string& name = server->runtime->name();
-  const std::string why =
-      gap != nullptr ? gap->unknown.reason
-      : words[0].starts_with("-")
-          ? fmt::format("we do not know the image; if it runs {0}, say so with --runtime {0}", name)
-          : "the script is not here; say where it is with --mount";
-  reading.decline(unmodelled(
-      gap != nullptr ? gap->unknown.name : reading.path,
-      fmt::format("these are flags of {}, but we cannot tell what gets them, as {}", name, why),
-      words[0].place()));
-  reading.launches.back().label = host.label;
+  if (const Server* server = reading.context.servers.told_by(words))
+    decline_flags(*server, words, host, reading);
 }
 
 }  // namespace kvcontract

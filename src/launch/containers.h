@@ -13,6 +13,7 @@ struct Container {
   Environment variables;
   std::optional<PlacedWords> entrypoint;  // empty for the image's own
   std::optional<PlacedWords> arguments;   // likewise
+  std::optional<PlacedText> input;
 };
 
 void start_container(Container& container, LaunchReading& reading);
@@ -20,6 +21,10 @@ void start_container(Container& container, LaunchReading& reading);
 // For `docker run` and its kin.
 bool starts_container(std::span<const PlacedText> words);
 void run_container_command(const Command& command, Host& outer, LaunchReading& reading);
+
+// For `docker build -t NAME`, so that a later `docker run NAME` starts what it built. Returns
+// whether the command is one.
+bool build_image(const Command& command, Host& host, LaunchReading& reading);
 
 // "SOURCE:PATH[:OPTIONS]", where a source that is no path is a volume's name.
 void mount_volume(const PlacedText& volume, const Host& outer, Host& host);

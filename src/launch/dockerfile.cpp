@@ -135,6 +135,7 @@ class Stages {
     const PlacedWords words = filled_words(instruction.rest);
     if (words.size() < 2 || instruction.rest.str().find("--from") != PlacedText::npos) return;
     Host& host = stage_.host;
+    host.is_built_here = true;
     const PlacedText& target = words.back();
     if (words[0].starts_with("<<")) {
       host.files[host.site.full_path(target.str())] =

@@ -28,7 +28,8 @@ void Host::mount(const PlacedText& path, const PlacedText& source, const Host& o
 void Host::note_unread(const PlacedText& name) {
   if (std::ranges::count(unchecked, name.spelling(), &Unchecked::subject) > 0) return;
   unchecked.push_back({Unchecked::Kind::open, name.spelling(),
-                       "it is not here, so any variables that it sets were not read",
+                       std::string(name.is_gap() ? "it cannot be known" : "it is not here") +
+                           ", so any variables that it sets were not read",
                        name.place()});
 }
 

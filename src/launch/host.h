@@ -21,10 +21,12 @@ struct Host {
   std::string label;  // the name of its service or workload
   Site site;
   PlacedText image;
-  Environment installed;  // the release of each Python package that a command has installed
+  bool is_built_here = false;  // by a Dockerfile that copies files into it
+  Environment installed;       // the release of each Python package that a command has installed
   // What a launch file writes or holds itself, by its path on the host.
   std::map<std::string, std::shared_ptr<const PlacedText>> files;
-  // Those that were started here with a name, as their last command left them.
+  // By name, those that were started here, as their last command left them. An image that was
+  // built here is kept too, by its name and tag.
   std::map<std::string, std::shared_ptr<const Container>> containers;
 
   PlacedText gpu_count;         // on each node; empty if it is not stated

@@ -87,9 +87,12 @@ class Workload {
     if (root["kind"].text.starts_with("Ray")) pod_.node_count = {};
   }
 
+  bool has_pods() const { return has_pods_; }
+
   void search(const YamlNode& node) {
     if (node["containers"].kind == YamlNode::Kind::list)
       return read_pod(node, node["containers"].items);
+    if (node["container"]["image"]) return read_pod(node, {node["container"]});  // Argo's
     if (node["model"]["modelFormat"]) return read_predictor(node);
     if (node.key == "leaderWorkerTemplate") {
       return read_group(prefixed("LWS_"), node["size"] ? node["size"].text : "1",
@@ -257,6 +260,7 @@ class Workload {
 
   // The pod's volumes are at /volumes/NAME.
   Host place_pod(const YamlNode& specification) {
+    has_pods_ = true;
     Host pod = pod_;
     for (const YamlNode& label : specification["nodeSelector"].items) {
       if (names_gpus(label.key)) pod.gpu_labels.push_back(label.text);
@@ -276,19 +280,23 @@ class Workload {
       const std::string folder = "/volumes/" + volume["name"].text.str();
       if (volume["hostPath"])
         pod.mount(folder, volume["hostPath"]["path"].text, reading_.own_host());
-      const YamlNode* map =
-          volume["configMap"] ? object("ConfigMap", volume["configMap"]["name"]) : nullptr;
-      if (map == nullptr) continue;
-      const auto add = [&](const std::string& name, const YamlNode& data) {
-        reading_.spend(data.text.size());
-        pod.files[fmt::format("{}/{}", folder, name)] =
-            std::make_shared<const PlacedText>(data.text);
-      };
-      for (const YamlNode& data : (*map)["data"].items) add(data.key, data);
-      for (const YamlNode& item : volume["configMap"]["items"].items)
-        add(item["path"].text.str(), (*map)["data"][item["key"].text.str()]);
+      add_files(volume["configMap"], folder, pod);
+      for (const YamlNode& source : volume["projected"]["sources"].items)
+        add_files(source["configMap"], folder, pod);
     }
     return pod;
+  }
+
+  void add_files(const YamlNode& reference, const std::string& folder, Host& pod) {
+    const YamlNode* map = reference ? object("ConfigMap", reference["name"]) : nullptr;
+    if (map == nullptr) return;
+    const auto add = [&](const std::string& name, const YamlNode& data) {
+      reading_.spend(data.text.size());
+      pod.files[fmt::format("{}/{}", folder, name)] = std::make_shared<const PlacedText>(data.text);
+    };
+    for (const YamlNode& data : (*map)["data"].items) add(data.key, data);
+    for (const YamlNode& item : reference["items"].items)
+      add(item["path"].text.str(), (*map)["data"][item["key"].text.str()]);
   }
 
   Container new_container(const Host& pod) const {
@@ -400,6 +408,7 @@ class Workload {
   LaunchReading& reading_;
   Host pod_;           // what its pods have in common
   Environment given_;  // by its controller
+  bool has_pods_ = false;
 };
 
 }  // namespace
@@ -415,37 +424,38 @@ void index_kubernetes(const YamlDocument& document, const std::string& path,
       std::pair(path, document.root));
 }
 
-void read_kubernetes(const YamlNode& root, LaunchReading& reading) {
+bool read_kubernetes(const YamlNode& root, LaunchReading& reading) {
   const std::string& kind = root["kind"].text.str();
-  // A serving runtime starts nothing until a model names it.
+  // These start nothing until another resource names them.
   if (kind.ends_with("ServingRuntime") || kind == "LLMInferenceServiceConfig" ||
-      kind == "CustomResourceDefinition")
-    return;
+      kind == "CustomResourceDefinition" || kind == "ConfigMap")
+    return true;
   if (kind.ends_with("List")) {
     for (const YamlNode& item : root["items"].items) read_kubernetes(item, reading);
-    return;
+    return true;
   }
   Workload workload(root, reading);
   const YamlNode& specification = root["spec"];
   if (kind == "RoleBasedGroup") {
     for (const YamlNode& role : specification["roles"].items)
       workload.read_role(role, specification["roleTemplates"]);
-    return;
-  }
-  if (kind == "StormService" || kind == "RoleSet") {
+  } else if (kind == "StormService" || kind == "RoleSet") {
     const YamlNode& set = kind == "RoleSet" ? specification : specification["template"]["spec"];
     for (const YamlNode& role : set["roles"].items) workload.read_storm_role(role);
-    return;
+  } else if (kind == "LLMInferenceService") {
+    const ControllerRules* rules = reading.context.servers.controller(kind);
+    const auto reads = [&](const YamlNode& side) {
+      return !side || workload.read_controlled(side, specification["model"], *rules);
+    };
+    if (rules == nullptr || !reads(specification) || !reads(specification["prefill"])) {
+      reading.decline(unmodelled(
+          reading.path, "its controller writes the command; check the Deployment that it makes",
+          root["kind"].text.place()));
+    }
+  } else {
+    workload.search(specification);
   }
-  if (kind != "LLMInferenceService") return workload.search(specification);
-  const ControllerRules* rules = reading.context.servers.controller(kind);
-  const auto reads = [&](const YamlNode& side) {
-    return !side || workload.read_controlled(side, specification["model"], *rules);
-  };
-  if (rules != nullptr && reads(specification) && reads(specification["prefill"])) return;
-  reading.decline(unmodelled(
-      reading.path, "its controller writes the command; check the Deployment that it makes",
-      root["kind"].text.place()));
+  return workload.has_pods();
 }
 
 }  // namespace kvcontract

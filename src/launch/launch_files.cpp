@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "core/lists.h"
 #include "core/text.h"
 #include "core/utf8.h"
 #include "launch/commands.h"
@@ -11,21 +12,72 @@
 namespace kvcontract {
 namespace {
 
+// A script may write a unit, a manifest or another script, for something else to start.
+void read_written_files(const Host& host, LaunchReading& reading) {
+  for (const auto& [path, text] : host.files) {
+    const std::optional<LaunchKind> kind = launch_kind(path, text->str());
+    if (reading.called_files.contains(path) ||
+        !reading.context.servers.is_mentioned_in(text->str()))
+      continue;
+    if (kind && kind != LaunchKind::markdown && kind != LaunchKind::other)
+      reading.nested(*text, [&, &text = text] { read_launch_file(*kind, *text, reading); });
+  }
+}
+
 void read_script(const PlacedText& text, LaunchReading& reading) {
   Host host = reading.own_host();
   read_slurm_directives(text, host);
   const std::string name = std::filesystem::path(reading.path).filename();
   Command command{{host.site.absolute_path(name)}, reading.context.given};
-  if (text.str().find("#SBATCH") != PlacedText::npos) {
-    command.variables.insert({{"SLURM_NNODES", host.node_count},
-                              {"SLURM_JOB_NUM_NODES", host.node_count},
-                              {"SLURM_SUBMIT_DIR", host.site.absolute_path(".")}});
-    if (!host.gpu_count.empty()) command.variables.emplace("SLURM_GPUS_ON_NODE", host.gpu_count);
-  }
+  if (text.str().find("#SBATCH") != PlacedText::npos) command.variables.merge(job_variables(host));
   Shell shell(reading, command, host);
   shell.forget_arguments();
   shell.run(text);
   if (reading.takes_every_branch && reading.launches.empty()) shell.call_unused_functions();
+  read_written_files(shell.host(), reading);
+  if (reading.takes_every_branch && reading.launches.empty() && reading.unknown_command &&
+      reading.context.servers.is_mentioned_in(text.str())) {
+    const Unknown& unknown = *reading.unknown_command;
+    reading.decline(unmodelled(unknown.name,
+                               "we cannot tell whether this starts a server, as " + unknown.reason,
+                               unknown.place));
+  }
+}
+
+void decline_any_command(const PlacedText& text, const std::string& why, LaunchReading& reading) {
+  if (const std::optional<PlacedText> start = reading.context.servers.command_in(text))
+    reading.decline(unmodelled(reading.path, why, start->place()));
+}
+
+bool is_template(const std::string& extension) {
+  constexpr std::string_view extensions[] = {".in", ".j2", ".jinja", ".template", ".tmpl", ".tpl"};
+  return contains(extensions, extension);
+}
+
+void read_other(const PlacedText& text, LaunchReading& reading) {
+  const std::string extension = std::filesystem::path(reading.path).extension();
+  const char* why = is_template(extension)
+                        ? "this is a template; check what it renders"
+                        : "we do not read this kind of file; move the server's command to a script";
+  // These may have only an image, or a command in pieces.
+  if (!is_template(extension) && extension != ".container")
+    return decline_any_command(text, why, reading);
+  if (reading.context.servers.is_mentioned_in(text.str()))
+    reading.decline(unmodelled(reading.path, why, Origin{.file = reading.path}));
+}
+
+// In a resource or a tool's settings that we do not know.
+void decline_commands_in(const YamlNode& node, LaunchReading& reading) {
+  const std::size_t launch_count = reading.launches.size();
+  PlacedWords words;
+  for (const YamlNode& item : node.items) words.push_back(item.text);
+  decline_any_command(
+      node.kind == YamlNode::Kind::list ? joined(words) : node.text,
+      "we do not know what runs this command; check the manifest or script that is made of it",
+      reading);
+  for (const YamlNode& item : node.items) {
+    if (reading.launches.size() == launch_count) decline_commands_in(item, reading);
+  }
 }
 
 void read_image(const PlacedText& text, LaunchReading& reading) {
@@ -43,11 +95,16 @@ void read_image(const PlacedText& text, LaunchReading& reading) {
 std::optional<LaunchKind> launch_kind(const std::string& path, std::string_view head) {
   const std::string name = in_lower_case(std::filesystem::path(path).filename());
   const std::string extension = std::filesystem::path(name).extension();
+  if (is_template(extension) && launch_kind(std::filesystem::path(name).stem(), head))
+    return LaunchKind::other;
   if (is_script(path, without_byte_order_mark(head))) return LaunchKind::script;
   if (extension == ".yaml" || extension == ".yml") return LaunchKind::yaml;
   if (extension == ".md" || extension == ".markdown" || extension == ".mdx")
     return LaunchKind::markdown;
-  if (extension == ".service") return LaunchKind::systemd;
+  if (extension == ".service" || (extension == ".conf" && path.find(".service.d/") != path.npos))
+    return LaunchKind::systemd;
+  constexpr std::string_view others[] = {".conf", ".container", "justfile", "makefile", "procfile"};
+  if (contains(others, extension) || contains(others, name)) return LaunchKind::other;
   for (const std::string_view stem : {"dockerfile", "containerfile"}) {
     if ((name.starts_with(stem) || name.ends_with(stem)) && extension != ".dockerignore")
       return LaunchKind::dockerfile;
@@ -69,13 +126,16 @@ void read_launch_file(LaunchKind kind, const PlacedText& text, LaunchReading& re
       return read_systemd_unit(text, reading);
     case LaunchKind::markdown:
       return read_markdown(text, reading);
+    case LaunchKind::other:
+      return read_other(text, reading);
   }
 }
 
 void read_yaml_launches(const PlacedText& text, LaunchReading& reading) {
   // Most YAML is neither, and parsing is slow.
-  if (text.str().find("kind") == PlacedText::npos &&
-      text.str().find("services") == PlacedText::npos)
+  const bool is_compose_file = reading.path.find("compose") != std::string::npos;
+  if (!is_compose_file && text.str().find("kind") == PlacedText::npos &&
+      text.str().find("services") == PlacedText::npos && !reading.context.servers.command_in(text))
     return;
   const std::vector<YamlDocument> documents = parse_yaml_stream(text, reading);
   const auto outer_objects = reading.objects;
@@ -84,8 +144,11 @@ void read_yaml_launches(const PlacedText& text, LaunchReading& reading) {
   for (const YamlDocument& document : documents) {
     const YamlNode& root = *document.root;
     const std::size_t earlier = reading.launches.size();
-    if (root["services"].kind == YamlNode::Kind::map) read_compose(root, reading);
-    if (root["kind"]) read_kubernetes(root, reading);
+    const bool is_compose =
+        root["services"].kind == YamlNode::Kind::map || (is_compose_file && root["include"]);
+    if (is_compose) read_compose(root, reading);
+    const bool is_known = (root["kind"] && read_kubernetes(root, reading)) || is_compose;
+    if (!is_known && reading.launches.size() == earlier) decline_commands_in(root, reading);
     if (document.directive.empty() || reading.launches.size() == earlier) continue;
     // What was read is some of its branches at once.
     reading.launches.resize(earlier);

@@ -10,7 +10,9 @@
 
 namespace kvcontract {
 
-enum class LaunchKind { script, dockerfile, yaml, systemd, markdown };
+// A file of the kind `other`, such as a Makefile or a template, is only searched for a server's
+// command, which then cannot be checked.
+enum class LaunchKind { script, dockerfile, yaml, systemd, markdown, other };
 
 // By the file's name, or else by its first bytes. Empty for any other file.
 std::optional<LaunchKind> launch_kind(const std::string& path, std::string_view head);
@@ -20,7 +22,10 @@ void read_launch_file(LaunchKind kind, const PlacedText& text, LaunchReading& re
 // Compose files and Kubernetes manifests, as many as the stream holds.
 void read_yaml_launches(const PlacedText& text, LaunchReading& reading);
 void read_compose(const YamlNode& root, LaunchReading& reading);
-void read_kubernetes(const YamlNode& root, LaunchReading& reading);
+// For `docker compose up` and `run`. Returns whether the command is one.
+bool run_compose(const Command& command, const Host& host, LaunchReading& reading);
+// Returns whether the resource is of a kind that we know, or has pods.
+bool read_kubernetes(const YamlNode& root, LaunchReading& reading);
 // Keeps the objects that other manifests may refer to.
 void index_kubernetes(const YamlDocument& document, const std::string& path,
                       KubernetesObjects& objects);

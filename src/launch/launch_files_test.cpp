@@ -153,6 +153,18 @@ spec:
   EXPECT_EQ(lines_of("p.yaml", service + ", data: 2}"), ":  !p.yaml");
 }
 
+TEST(LaunchFiles, AServerInAnUnknownKindOfFileIsDeclined) {
+  EXPECT_EQ(lines_of("sky.yaml", "name: a\nrun: |\n  cd x\n  vllm serve m\n"), ":  !sky.yaml");
+  EXPECT_EQ(lines_of("a.yaml", "kind: Own\nspec: {command: [vllm, serve, m]}"), ":  !a.yaml");
+  EXPECT_EQ(lines_of("a.yaml", "kind: Own\nnote: we run vllm serve here\n# vllm serve m"), "");
+  EXPECT_EQ(lines_of("a.conf", "[program:a]\ncommand=/bin/vllm serve m"), ":  !a.conf");
+  EXPECT_EQ(lines_of("Makefile", "# vllm serve m\nall:\n\techo vllm serve m"), "");
+  EXPECT_EQ(lines_of("a.sh.j2", "vllm serve m -tp {{ shards }}"), ":  !a.sh.j2");
+  EXPECT_EQ(lines_of("p.yaml", pod("image: own/vllm, args: [--model, m]")),
+            "vllm: [vllm][serve][--model][m]");
+  EXPECT_EQ(lines_of("p.yaml", pod("image: own/vllm-router, args: [--port, 1]")), "");
+}
+
 TEST(LaunchFiles, PresetsHaveLimits) {
   const Library library;
   const auto refusal = [&](const std::string& text) {

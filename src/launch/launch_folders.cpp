@@ -90,8 +90,7 @@ std::optional<LaunchKind> kind_of_file(const std::string& path, bool is_named) {
         head.find("\"apiVersion\"") != head.npos && head.find("\"containers\"") != head.npos;
     return is_manifest ? std::optional(LaunchKind::yaml) : std::nullopt;
   }
-  if (has_known_extension(path) || (!is_named && fs::path(path).has_extension()))
-    return std::nullopt;
+  if (has_known_extension(path)) return std::nullopt;
   const std::string head = head_of(path);
   return is_named ? kind_of_text(head) : launch_kind(path, head);
 }

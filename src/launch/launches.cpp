@@ -139,6 +139,12 @@ class FileReader {
   LaunchContext& context() { return context_; }
 
   void read(Listed& file) {
+    if (!std::exchange(has_scripts_, true)) {
+      for (const Listed& each : files_) {
+        if (each.kind == LaunchKind::script)
+          context_.scripts.emplace(std::filesystem::path(each.path).filename(), each.path);
+      }
+    }
     const std::size_t source_count = context_.sources.size();
     const bool had_objects = objects_.has_value();
     find_launches(file);
@@ -158,7 +164,8 @@ class FileReader {
           (text.starts_with("model") || text.str().find("\nmodel") != PlacedText::npos);
     } catch (const InputError& error) {
       // It is too large or cannot be opened, so it may hold anything.
-      if (is_named || file.kind != LaunchKind::markdown) file.found = {{refused(file.path, error)}};
+      if (is_named || (file.kind != LaunchKind::markdown && file.kind != LaunchKind::other))
+        file.found = {{refused(file.path, error)}};
     }
     std::vector<Launch>& launches = file.found.launches;
     if (file.kind == LaunchKind::markdown) drop_illustrations(launches, is_named);
@@ -198,6 +205,7 @@ class FileReader {
 
   LaunchContext context_;
   const std::vector<Listed>& files_;
+  bool has_scripts_ = false;
   std::deque<LaunchReading> index_readings_;  // which hold the gaps in the objects
   std::optional<KubernetesObjects> objects_;
 };
@@ -252,8 +260,13 @@ class Finder {
     std::set<std::string> called;
     std::set<std::string> barren;
     for (Listed& file : files_) {
-      if (file.kind != LaunchKind::markdown && !file.found.launches.empty())
-        called.merge(file.found.called_files);
+      // Of files that call themselves or each other, one must remain.
+      if (file.kind != LaunchKind::markdown && !file.found.launches.empty() &&
+          !file.found.called_files.empty()) {
+        const std::string own = path_identity(file.path);
+        file.found.called_files.erase(own);
+        if (!called.contains(own)) called.merge(file.found.called_files);
+      }
       if (file.is_barren) barren.insert(file.path);
     }
     std::set<std::string> fruitful;

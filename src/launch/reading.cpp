@@ -1,6 +1,7 @@
 #include "launch/reading.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <filesystem>
 
@@ -80,15 +81,55 @@ PlacedText LaunchReading::unset_variable(const std::string& name, const PlacedTe
   return gap({{is_argument ? '$' + name : name, reason, at.place()}, true, name == "@"});
 }
 
+// Empty if there is none.
+std::string LaunchReading::local_file(const PlacedText& name, const Host& host) const {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  std::string local = host.site.local_path(name.spelling(), context.request.mounts);
+  if (fs::is_regular_file(local, absent)) return local;
+
+  // In `$ROOT/conf/a.env`, a folder that cannot be known is most likely one above this file.
+  if (name.gap_at(0) != nullptr && name[1] == '/' && name.sub(1).gap() == nullptr &&
+      !host.site.is_container) {
+    for (fs::path folder = fs::path(path).parent_path();; folder = folder.parent_path()) {
+      local = folder / name.str().substr(2);
+      if (fs::is_regular_file(local, absent)) return local;
+      if (folder == folder.parent_path() || fs::exists(folder / ".git", absent)) return {};
+    }
+  }
+  // An image holds the project's scripts at paths that only its build knows.
+  const std::string base = fs::path(name.str()).filename();
+  const bool may_hold_it =
+      host.site.is_container && (host.is_built_here || context.servers.may_serve(host.image));
+  return may_hold_it && context.scripts.count(base) == 1 ? context.scripts.find(base)->second : "";
+}
+
+PlacedWords LaunchReading::files_matching(const PlacedText& pattern, const Host& host) {
+  const std::size_t start = pattern.str().rfind('/', pattern.str().find('*')) + 1;
+  const std::string folder = host.site.local_path(
+      start == 0 ? "." : pattern.sub(0, start).spelling(), context.request.mounts);
+  if (!context.opens_files || folder.empty()) return {};
+  std::set<std::string> names;
+  std::error_code absent;
+  for (std::filesystem::directory_iterator entry(folder, absent), end; entry != end;
+       entry.increment(absent)) {
+    spend(limits::name_bytes / 16);
+    const std::string name = entry->path().filename();
+    if (fnmatch(pattern.str().c_str() + start, name.c_str(), FNM_PERIOD) == 0) names.insert(name);
+  }
+  PlacedWords paths;
+  for (const std::string& name : names) paths.push_back(pattern.sub(0, start) + name);
+  return paths;
+}
+
 std::optional<PlacedText> LaunchReading::file(const PlacedText& name, const Host& host) {
   if (const auto own = host.files.find(host.site.full_path(name.spelling()));
       own != host.files.end()) {
     spend(own->second->size());
     return *own->second;
   }
-  const std::string local = host.site.local_path(name.spelling(), context.request.mounts);
-  std::error_code absent;
-  if (!context.opens_files || !std::filesystem::is_regular_file(local, absent)) return std::nullopt;
+  const std::string local = context.opens_files ? local_file(name, host) : "";
+  if (local.empty()) return std::nullopt;
   try {
     if (!loaded_.contains(local)) loaded_.emplace(local, context.load(local));
   } catch (const InputError&) {
@@ -100,8 +141,8 @@ std::optional<PlacedText> LaunchReading::file(const PlacedText& name, const Host
 
 std::optional<PlacedText> LaunchReading::called_file(const PlacedText& name, const Host& host) {
   std::optional<PlacedText> text = file(name, host);
-  if (text && !host.files.contains(host.site.full_path(name.spelling())))
-    called_files.insert(path_identity(text->place().file));
+  const std::string own = host.site.full_path(name.spelling());
+  if (text) called_files.insert(host.files.contains(own) ? own : path_identity(text->place().file));
   return text;
 }
 

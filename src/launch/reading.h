@@ -35,6 +35,7 @@ struct LaunchContext {
   bool opens_files = true;
   // Those of all the files. It is called only for one that a file lacks itself.
   std::function<const KubernetesObjects&()> objects;
+  std::multimap<std::string, std::string> scripts;  // the paths of all that were found, by name
 };
 
 class LaunchReading {
@@ -63,6 +64,9 @@ class LaunchReading {
   // The same for a file with commands, which is then no launch file of its own.
   std::optional<PlacedText> called_file(const PlacedText& name, const Host& host);
 
+  // The names that a pattern with `*` stands for to the host, in order.
+  PlacedWords files_matching(const PlacedText& pattern, const Host& host);
+
   // The host on which the file itself is run.
   Host own_host() const;
 
@@ -80,10 +84,12 @@ class LaunchReading {
 
   std::vector<Launch> launches;
   std::string open_condition;          // the first that was needed
-  std::set<std::string> called_files;  // their identities
+  std::set<std::string> called_files;  // their identities, or the host's names of those it wrote
+  std::optional<Unknown> unknown_command;  // the first program or script that could not be told
 
  private:
   void enter(const PlacedText& at);
+  std::string local_file(const PlacedText& name, const Host& host) const;
 
   std::deque<TextSource> gaps_;
   std::map<std::string, PlacedText> loaded_;

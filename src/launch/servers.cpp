@@ -18,6 +18,19 @@
 namespace kvcontract {
 namespace {
 
+constexpr std::size_t most_launcher_words = 8;
+
+bool has_any_flag(const PlacedWords& words, const std::vector<std::string>& flags) {
+  return std::ranges::any_of(words, [&](const PlacedText& word) {
+    const std::string name = word.str().substr(0, word.str().find('='));
+    return name.starts_with('-') && std::ranges::count(flags, bare_name(name), bare_name) > 0;
+  });
+}
+
+bool is_named_after(const Server& server, const PlacedText& image) {
+  return in_lower_case(image.spelling()).find(server.runtime->name()) != std::string::npos;
+}
+
 bool matches_any(const std::vector<std::string>& patterns, const std::string& text) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
@@ -165,7 +178,6 @@ std::vector<Server>& Servers::all() {
 }
 
 Servers::Match Servers::match(std::span<const PlacedText> words) {
-  constexpr std::size_t most_launcher_words = 8;
   std::vector<Word> start;
   for (const PlacedText& word : words.first(std::min(words.size(), most_launcher_words)))
     start.push_back({word.str().substr(0, limits::name_bytes)});
@@ -174,9 +186,18 @@ Servers::Match Servers::match(std::span<const PlacedText> words) {
   for (Server& server : all()) {
     const bool is_asked = asked_.substr(0, asked_.find('@')) == server.runtime->name();
     for (const std::string& launcher : server.rules.launchers) {
+      // `$VLLM_BIN serve`
+      if (const std::string program = launcher.substr(0, launcher.find(' '));
+          start.size() > 1 && words[0].is_gap() && words[1] == "serve" &&
+          in_lower_case(words[0].spelling()).find(program) != std::string::npos)
+        start[0].text = program;
       const std::size_t length = kvcontract::launcher_length(start, launcher);
       if (length > best.length || (length > 0 && length == best.length && is_asked))
         best = {&server, &launcher, length};
+    }
+    for (const std::string& launcher : server.rules.other_launchers) {
+      const std::size_t length = kvcontract::launcher_length(start, launcher);
+      if (length > best.length) best = {&server, &launcher, length};
     }
   }
   return best;
@@ -221,6 +242,13 @@ bool Servers::start(const Command& command, const Host& host, LaunchReading& rea
     return word.starts_with("--help") || word == "-h" || word == "--version";
   };
   if (std::ranges::any_of(arguments, only_asks)) return true;
+  if (contains(server->rules.other_launchers, *launcher)) {
+    reading.decline(unmodelled(
+        *launcher,
+        fmt::format("the contract of {} does not model `{}`", server->runtime->name(), *launcher),
+        command.words[0].place()));
+    return true;
+  }
 
   const ImageRules* own_image = image_of(*server, host.image);
   const bool is_wrapped = own_image != nullptr && !own_image->renames.empty();
@@ -280,28 +308,65 @@ const ControllerRules* Servers::controller(const std::string& kind) {
 
 const Server* Servers::told_by(const PlacedWords& words) {
   for (const Server& server : all()) {
-    for (const PlacedText& word : words) {
-      const std::string name = word.str().substr(0, word.str().find('='));
-      if (name.starts_with("--") &&
-          std::ranges::count(server.rules.telling_flags, bare_name(name), bare_name) > 0)
-        return &server;
-    }
+    if (has_any_flag(words, server.rules.telling_flags)) return &server;
   }
   return nullptr;
 }
 
+const Server* Servers::told_by(const PlacedWords& arguments, const PlacedText& image) {
+  if (const Server* server = told_by(arguments)) return server;
+  for (const Server& server : all()) {
+    if (server.rules.server_flags.empty()) continue;
+    const bool names_model =
+        !arguments[0].starts_with("-") ||
+        has_any_flag(arguments,
+                     Table(server.runtime->table()["command_line"]).texts("model_flags"));
+    if (names_model &&
+        (has_any_flag(arguments, server.rules.server_flags) || is_named_after(server, image)))
+      return &server;
+  }
+  return nullptr;
+}
+
+bool Servers::may_serve(const PlacedText& name) {
+  return image(name) != nullptr || std::ranges::any_of(all(), [&](const Server& server) {
+           return is_named_after(server, name);
+         });
+}
+
 bool Servers::is_likely_in(const Server& server, const PlacedText& image) const {
-  const std::string& name = server.runtime->name();
-  return asked_.substr(0, asked_.find('@')) == name ||
-         in_lower_case(image.spelling()).find(name) != std::string::npos;
+  return asked_.substr(0, asked_.find('@')) == server.runtime->name() ||
+         is_named_after(server, image);
+}
+
+std::optional<PlacedText> Servers::command_in(const PlacedText& text) {
+  if (!is_mentioned_in(text.str())) return std::nullopt;
+  // What may stand before a command: a key, a variable, a list's dash, or a wrapper.
+  static const RE2 lead(R"(-|exec|nohup|env|sudo|\w+:|\w+=.*)");
+  for (const PlacedText& line : text.split('\n')) {
+    if (!is_mentioned_in(line.str())) continue;
+    const PlacedWords words = quoted_words(line.sub(line[0] == '\t' && line[1] == '@' ? 2 : 0));
+    for (std::size_t at = 0; at < words.size(); ++at) {
+      PlacedWords rest(words.begin() + static_cast<std::ptrdiff_t>(at),
+                       words.begin() + static_cast<std::ptrdiff_t>(
+                                           std::min(at + most_launcher_words, words.size())));
+      rest[0] = rest[0].sub(rest[0].str().find('=') + 1);
+      const std::size_t length = launcher_length(rest);
+      if (length > 0 && length < rest.size()) return rest[0];
+      if (!RE2::FullMatch(words[at].str(), lead)) break;
+    }
+  }
+  return std::nullopt;
 }
 
 bool Servers::is_mentioned_in(std::string_view text) {
   const auto is_there = [&](std::string_view part) { return text.find(part) != text.npos; };
   for (const Server& server : all()) {
-    for (const std::string& launcher : server.rules.launchers) {
-      const std::size_t module = launcher.find("-m ");
-      if (is_there(module == launcher.npos ? launcher : launcher.substr(module + 3))) return true;
+    for (const auto* launchers : {&server.rules.launchers, &server.rules.other_launchers}) {
+      for (const std::string_view launcher : *launchers) {
+        const std::size_t module = launcher.find("-m ");
+        if (is_there(module == launcher.npos ? launcher : launcher.substr(module + 3))) return true;
+      }
     }
     for (const ImageRules& image : server.rules.images) {
       for (const std::string& name : image.names) {

@@ -48,10 +48,17 @@ class Servers {
   const ControllerRules* controller(const std::string& kind);
   // The runtime of which the words have a telling flag. Null if there is none.
   const Server* told_by(const PlacedWords& words);
+  // The same for all the arguments of an unknown image, where less is enough to tell.
+  const Server* told_by(const PlacedWords& arguments, const PlacedText& image);
   // Whether the user, or the image's name, says that it has that runtime.
   bool is_likely_in(const Server& server, const PlacedText& image) const;
 
+  // Whether the image is a runtime's, or is named after one.
+  bool may_serve(const PlacedText& image);
+
   bool is_mentioned_in(std::string_view text);
+  // The first line of the text that starts a server if something runs it, from its command on.
+  std::optional<PlacedText> command_in(const PlacedText& text);
 
  private:
   struct Match {

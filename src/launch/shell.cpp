@@ -134,6 +134,8 @@ Shell::Outcome Shell::run_compound(const ShellNode& node, const Redirected& redi
   };
   if (kind == "ERROR" || std::ranges::any_of(node.children, is_mistaken)) doubt(node);
   Outcome outcome;
+  std::optional<PlacedText> outer_input = redirected.input;
+  if (redirected.input) std::swap(outer_input, state_.input);
   if (kind == "if_statement") {
     run_if(node, node);
   } else if (kind == "case_statement" && node.child("value") != nullptr) {
@@ -147,6 +149,7 @@ Shell::Outcome Shell::run_compound(const ShellNode& node, const Redirected& redi
   } else {
     outcome = run_all(named_children(node));
   }
+  if (redirected.input) state_.input = std::move(outer_input);
   for (const ShellNode* stray : redirected.words) doubt(*stray);
   return outcome;
 }
@@ -212,7 +215,10 @@ Shell::Outcome Shell::run_with_redirects(const ShellNode& node, const ShellNode*
     redirected.words.insert(redirected.words.end(), rest, words.end());
     const std::string_view sign = redirect.children[0].kind;
     if (sign == "<<<") redirected.input = name + "\n";
-    if (sign == "<") redirected.input = reading_.file(name, state_.host);
+    if (sign == "<") {
+      const std::optional<PlacedText> text = reading_.file(name, state_.host);
+      redirected.input = text ? *text : reading_.gap(name.spelling(), name, "is not here");
+    }
     if (sign == ">" || sign == ">>") std::tie(target, appends) = std::pair(name, sign == ">>");
   }
   if (body == nullptr) return {};
@@ -330,6 +336,15 @@ void Shell::run_for(const ShellNode& node) {
   const std::string name = text_of(*variable).str();
   PlacedWords items = node.child("in") != nullptr ? words_of(named_children(node, "value"))
                                                   : items_of("@", "@").value_or(PlacedWords());
+  PlacedWords matched;
+  for (const PlacedText& item : items) {
+    PlacedWords files = item.str().find('*') == PlacedText::npos
+                            ? PlacedWords()
+                            : reading_.files_matching(item, state_.host);
+    if (files.empty()) files = {item};
+    std::ranges::move(files, std::back_inserter(matched));
+  }
+  items = std::move(matched);
   if (std::ssize(items) > limits::loop_turns)
     items = {reading_.gap(name, text_of(*variable), "takes too many values to follow")};
   for (const PlacedText& item : items) {
@@ -351,6 +366,7 @@ void Shell::run_while(const ShellNode& node) {
   const bool counts = node.kind == "c_style_for_statement";
   for (const ShellNode* start : named_children(node, "initializer")) run_arithmetic(start);
   for (int turns = 1;; ++turns) {
+    const std::size_t unread_bytes = state_.input ? state_.input->size() : 0;
     Outcome outcome =
         counts ? run_arithmetic(condition) : run_condition(named_children(node, "condition"));
     if (outcome.holds && node.child("until") != nullptr) outcome.holds = !*outcome.holds;
@@ -369,7 +385,9 @@ void Shell::run_while(const ShellNode& node) {
     const auto is_same = [](const auto& a, const auto& b) {
       return std::ranges::equal(a.second->items, b.second->items, &PlacedText::is_like);
     };
-    if (is_over || outcome.holds != true || std::ranges::equal(before, state_.variables, is_same))
+    const bool has_read = state_.input && state_.input->size() < unread_bytes;
+    if (is_over || outcome.holds != true ||
+        (!has_read && std::ranges::equal(before, state_.variables, is_same)))
       return;
   }
 }
@@ -474,7 +492,8 @@ void Shell::branch(Outcome outcome, const PlacedText& condition, const std::func
 
   reading_.spend(4 * (state_.variables.size() + state_.host.files.size() +
                       state_.host.site.mounts.size() + state_.host.unchecked.size()) +
-                 state_.output.value_or(PlacedText()).size());
+                 (state_.output ? state_.output->size() : 0) +
+                 (state_.input ? state_.input->size() / 16 : 0));
   const bool was_fallback = std::exchange(state_.is_fallback, false);
   State other = state_;
   ++open_branches_;
@@ -535,6 +554,8 @@ void Shell::merge(const State& other, const std::string& condition, const Placed
     const auto [ours, is_new] = state_.host.containers.emplace(name, container);
     if (!is_new && ours->second != container) state_.host.containers.erase(ours);
   }
+  if (state_.input && other.input && state_.input->size() != other.input->size())
+    state_.input.reset();
   if (other.host.node_count.empty()) state_.host.node_count = {};
   if (other.host.site.mounts.size() > state_.host.site.mounts.size())
     state_.host.site.mounts = other.host.site.mounts;

@@ -47,6 +47,7 @@ class Shell {
     std::map<std::string, std::shared_ptr<const Variable>> variables;  // "@" has the arguments
     Host host;
     std::optional<PlacedText> output;  // where it is being kept
+    std::optional<PlacedText> input;   // what a loop or a group has yet to read
     Flow flow = Flow::on;
     bool exports_all = false;
     bool is_fallback = false;  // the branch that the script would take ended it
@@ -111,7 +112,7 @@ class Shell {
   std::optional<PlacedText> printed_by(const Command& command);
   Outcome source(const PlacedWords& words);
   void set_options(const PlacedWords& words);
-  void read_into(const Command& command);
+  Outcome read_into(const Command& command);
   void print(const PlacedText& text);
 
   // shell_expansion.cpp

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "launch/limits.h"
 #include "launch/shell.h"
+#include "launch/shell_filters.h"
 #include "launch/variables.h"
 
 namespace kvcontract {
@@ -61,6 +62,24 @@ std::optional<PlacedText> formatted(const PlacedWords& operands) {
     }
   }
   return next == operands.size() ? std::optional(text) : std::nullopt;
+}
+
+// As `read` splits a line. The last of `most` fields has all the rest.
+PlacedWords fields_of(const PlacedText& line, const std::string& separators, std::size_t most) {
+  std::string spaces = separators;
+  std::erase_if(spaces, [](char byte) { return byte != ' ' && byte != '\t' && byte != '\n'; });
+  const std::string& text = line.str();
+  const std::size_t end = text.find_last_not_of(spaces) + 1;
+  PlacedWords fields;
+  for (std::size_t at = text.find_first_not_of(spaces); at < end;) {
+    const std::size_t stop =
+        fields.size() + 1 >= most ? end : std::min(text.find_first_of(separators, at), end);
+    fields.push_back(line.sub(at, stop - at));
+    at = text.find_first_not_of(spaces, stop);
+    if (at < end && separators.find(text[at]) != std::string::npos)
+      at = text.find_first_not_of(spaces, at + 1);
+  }
+  return fields;
 }
 
 }  // namespace
@@ -175,9 +194,11 @@ void Shell::run_declaration(const ShellNode& node) {
     }
     for (const PlacedText& word : words_of({&child})) {
       Environment assigned;
-      if (word.is_gap()) {
+      if (word.sub(0, word.str().find('=')).gap() != nullptr) {
         export_from_files(text_of(child));
       } else if (word.starts_with("-")) {
+        if (word == "-n" && options == "l")
+          doubt(node, "we do not follow a reference to a variable");
         options += word.str().find('A') != PlacedText::npos ? "A" : "";
         options += word.str().find('x') != PlacedText::npos ? "x" : "";
         if (word == "-g") std::erase(options, 'l');
@@ -239,6 +260,8 @@ std::optional<PlacedText> Shell::printed_by(const Command& command) {
     return first.starts_with("/") ? first : PlacedText(site.absolute_path(".") + '/') + first;
   if (name == "envsubst" && operands.empty() && command.input)
     return interpolated(*command.input, exported(), reading_);
+  if (name == "sudo" && command.words.size() > 1 && command.words[1] == "tee")
+    return printed_by({{command.words.begin() + 1, command.words.end()}, {}, command.input});
   if (name == "tee" && command.input && command.words.size() == 2) {
     state_.host.files[site.full_path(first.spelling())] =
         std::make_shared<const PlacedText>(*command.input);
@@ -276,30 +299,47 @@ void Shell::set_options(const PlacedWords& words) {
   }
 }
 
-// `read`, and its kin.
-void Shell::read_into(const Command& command) {
+// `read`, and its kin. The outcome is false at the end of the input.
+Shell::Outcome Shell::read_into(const Command& command) {
   const PlacedWords& words = command.words;
-  const bool fills_array =
-      !(words[0] == "read") || std::ranges::any_of(words, [](const auto& word) {
-        return word.starts_with("-") && word.str().ends_with('a');
-      });
-  const Variable* separators = find("IFS");
-  for (auto word = words.begin() + 1; word != words.end(); ++word) {
-    if (word->empty() || name_length(word->str()) != word->size()) continue;
-    if (fills_array && words[0] == "read" && command.input && command.input->gap() == nullptr) {
-      const PlacedText line = command.input->split('\n')[0];
-      const char separator =
-          separators == nullptr || separators->items.empty() ? ' ' : separators->items[0][0];
-      PlacedWords items = line.split(separator);
-      std::erase_if(items, [](const PlacedText& item) { return item.empty(); });
-      set(word->str(), Variable{items});
-      continue;
-    }
-    set(word->str(), reading_.gap({{word->str(), '`' + word->str() + "` is read as the script runs",
-                                    word->place()},
-                                   false,
-                                   fills_array}));
+  PlacedWords names;
+  std::string options;
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    if (words[at].starts_with("-")) options += words[at].str();
+    if (words[at].starts_with("-") && words[at].str().ends_with('d') && at + 1 < words.size() &&
+        !words[++at].empty())
+      options += '?';
+    if (!words[at].empty() && name_length(words[at].str()) == words[at].size())
+      names.push_back(words[at]);
   }
+  const bool fills_array = !(words[0] == "read") || options.find('a') != std::string::npos;
+  std::optional<PlacedText> own = command.input;
+  std::optional<PlacedText>& input = own ? own : state_.input;
+  const bool takes_all = options.find('d') != std::string::npos;
+  if (!(words[0] == "read") || !input || options.find_first_not_of("-rad") != std::string::npos ||
+      (input->gap() != nullptr && !(takes_all && input->gap()->is_unset)) ||
+      (options.find('r') == std::string::npos && input->str().find('\\') != PlacedText::npos)) {
+    for (const PlacedText& name : names) {
+      set(name.str(), reading_.gap({{name.str(), '`' + name.str() + "` is read as the script runs",
+                                     name.place()},
+                                    false,
+                                    fills_array}));
+    }
+    return {std::nullopt};
+  }
+  reading_.spend(input->size() / 16);
+  const std::size_t end = takes_all ? PlacedText::npos : input->str().find('\n');
+  const Variable* separators = find("IFS");
+  const PlacedWords fields = fields_of(
+      input->sub(0, end), separators == nullptr ? " \t\n" : joined(separators->items).str(),
+      fills_array ? SIZE_MAX : names.size());
+  input = end == PlacedText::npos ? PlacedText() : input->sub(end + 1);
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    set(names[at].str(),
+        Variable{fills_array ? fields
+                             : PlacedWords{at < fields.size() ? fields[at] : PlacedText()}});
+  }
+  return {end != PlacedText::npos};
 }
 
 std::optional<Shell::Outcome> Shell::run_builtin(const Command& command) {
@@ -309,14 +349,29 @@ std::optional<Shell::Outcome> Shell::run_builtin(const Command& command) {
   if (name == "true" || name == ":" || name == "false")
     return Outcome{name != "false", reading_.takes_every_branch};
   if (name == "test") return test({words.begin() + 1, words.end()});
+  if (name == "eval" && words.size() == 2 && words[1].is_gap()) state_.host.note_unread(words[1]);
   if (name == "eval") return run_script(joined({words.begin() + 1, words.end()}));
   if ((name == "source" || name == ".") && words.size() > 1) return source(words);
   if (name == "getopts" && items_of("@", "@").value_or(PlacedWords()).empty())
     return Outcome{false, true};
   if (name == "read" || name == "mapfile" || name == "readarray" || name == "getopts" ||
-      (name == "printf" && contains(words, "-v"))) {
-    read_into(command);
-    return Outcome{std::nullopt};
+      (name == "printf" && contains(words, "-v")))
+    return read_into(command);
+  if (state_.output && !is_in_condition_) {
+    // Where a program is, is as good as its name. Whether it is there cannot be told.
+    if (name == "which" ? words.size() == 2
+                        : name == "command" && words.size() == 3 && words[1] == "-v") {
+      print(words.back() + "\n");
+      return Outcome{true, true};
+    }
+    const auto text_of_file = [&](const PlacedText& path) {
+      return reading_.file(path, state_.host);
+    };
+    reading_.spend(command.input.value_or(PlacedText()).size());
+    if (const std::optional<PlacedText> text = filtered(command, text_of_file)) {
+      print(*text);
+      return Outcome{name != "grep" || !text->empty()};
+    }
   }
   if (name == "exit" || name == "return" || name == "break" || name == "continue") {
     state_.flow = name == "exit"     ? Flow::exits

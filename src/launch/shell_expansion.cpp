@@ -239,6 +239,12 @@ void Shell::expand_part(const ShellNode& node, Fields& out) {
     expand(children_of(node), script_->text.str().find('"', node.first) + 1, node.end - 1, out);
     if (!out.had_no_items) out.add({});
     out.quoting = outer;
+  } else if (kind == "process_substitution" && text[0] == '<') {
+    const PlacedText output = substitution(node);
+    const std::string name = "/dev/fd/63";
+    if (output.is_gap()) return out.add(output);
+    state_.host.files[name] = std::make_shared<const PlacedText>(output + "\n");
+    out.add(name);
   } else if (kind == "raw_string") {
     // In "${a:-'b'}" the single quotes stay.
     out.add(out.quoting == Fields::Quoting::none ? text.sub(1, text.size() - 2) : text);
@@ -431,7 +437,7 @@ PlacedText Shell::substitution(const ShellNode& node) {
   const Gap* first = output.gap();
   if (first != nullptr && (first->is_unset || !first->condition.empty() || output.size() > 2))
     return output.sub(0, output.str().find_last_not_of('\n') + 1);
-  const PlacedWords words = quoted_words(text.sub(text[0] == '$' ? 2 : 1));
+  const PlacedWords words = quoted_words(text.sub(text[0] == '`' ? 1 : 2));
   const std::string program = words.empty() ? "" : words[0].spelling();
   return reading_.gap(program.substr(0, program.find_first_of(")`")), text,
                       "would have to be run to know what it prints");

@@ -55,6 +55,15 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
           "vllm serve d \\\n\nvllm serve e\n\\\n vllm serve f",
           R"x(vllm serve "$(basename a/b)" $(dirname a/b) "$(printf '%s-%d' a 1)" `echo c  d`)x",
           R"(IFS=, read -ra g <<< "0,1,2"; vllm serve ${#g[@]} '{"a":'${g[1]}'}' {\"b\":1})",
+          R"x(d=0,1,2; vllm serve $(echo $d | tr ',' '\n' | wc -l) $(tr , ' ' <<< $d | wc -w) $(echo $d | cut -d, -f2) $(echo $d | tr -d ,))x",
+          R"x(vllm serve $(printf 'a=1\n#b\n\nc=2\n' | grep -v '^#' | xargs) $(echo aXbX | sed -e 's/X/1/g' -e 's|^a\(b\)*|c|') $(echo 'a+' | sed -E 's/a+/b/'))x",
+          R"x(source <(printf '#a\nT=2\n' | grep -Ev '^(#|$)'); vllm serve $T $(echo a | grep b || echo none))x",
+          "IFS=: read -r m t rest <<< 'a::c:d'; read x y <<< ' 1  2 3 '; vllm serve $m \"$t\" "
+          "$rest $x \"$y\"",
+          "while IFS='=' read -r k v; do export \"$k=$v\"; done "
+          "<<E\nA=1\nA=1\nB=x=y\nE\nvllm serve $A $B",
+          "read -r -d '' c <<E\nvllm serve m\nE\nbash -c \"$c\"; printf 'a\\nb\\n' | while read n; "
+          "do vllm serve $n; done",
           R"(f() { vllm serve "$1"; exit; }; : "${M:=m}"; export A=1 B="$M"; unset A; f "${A:-$B}"; vllm serve no)",
       }) {
     const std::string real = as_bash_runs(script);
@@ -68,6 +77,31 @@ TEST(Shell, DoubtsAHereDocumentThatNeverEnds) {
     EXPECT_TRUE(followed("cat <<EOF\na\n" + last + "\nvllm serve m\n").ends_with("!serve.sh"))
         << last;
   }
+}
+
+TEST(Shell, FindsTheServerBehindOtherPrograms) {
+  for (const char* script :
+       {"V=$(which vllm); $V serve m", "$VLLM_BIN serve m", "ssh host <<E\nvllm serve m\nE",
+        "docker exec -i a bash <<E\nvllm serve m\nE", "sbatch <<E\n#!/bin/sh\nvllm serve m\nE",
+        "export VLLM_A=1; sudo vllm serve m", "log_info vllm serve is starting; vllm serve m",
+        "cat > a.sh <<E\nvllm serve m\nE", "cat > a.sh <<'E'\nvllm serve $1\nE\nsh a.sh m",
+        "sudo tee a.service <<X\n[Service]\nExecStart=vllm serve m\nX"})
+    EXPECT_EQ(followed(script), "vllm: [vllm][serve][m]") << script;
+  EXPECT_EQ(followed("cat > j <<'E'\n#!/bin/sh\n#SBATCH --gres=gpu:1\nvllm serve $1 $T\nE\n"
+                     "sbatch --gres=gpu:4 --export=ALL,T=2 j m"),
+            "vllm gpu_count=4: [vllm][serve][m][2]");
+  EXPECT_EQ(followed("seq 2 | xargs -I{} vllm serve m --port 800{}"),
+            "vllm: [vllm][serve][m][--port][800${{}}]");
+}
+
+TEST(Shell, DeclinesWhatMayHideAServer) {
+  EXPECT_EQ(followed("pm2 start 'A=1 vllm serve m'"), ":  !pm2");
+  EXPECT_EQ(followed("B=$(find . -name llama-server); $B -m m"), ":  !B");
+  EXPECT_EQ(followed("python3 -m dynamo.vllm --model m"), ":  !python -m dynamo.vllm");
+  EXPECT_EQ(followed("docker run $IMAGE org/m -tp 2"), ":  !IMAGE");
+  EXPECT_EQ(followed("sh -c vllm serve m"), ":  !serve.sh");
+  EXPECT_EQ(followed("git commit -m 'try vllm serve again'; docker run router --model m"), "");
+  EXPECT_EQ(followed("$PYTHON train.py --tensor-parallel-size 2"), "");
 }
 
 TEST(Shell, NamesWhatCannotBeKnown) {

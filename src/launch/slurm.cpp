@@ -1,5 +1,7 @@
 #include "launch/slurm.h"
 
+#include <algorithm>
+
 #include "core/lists.h"
 #include "core/text.h"
 #include "launch/commands.h"
@@ -64,6 +66,46 @@ void read_slurm_options(const PlacedWords& words, Host& host) {
   if (of_task && has_several_tasks) host.gpu_count = {};
   // Slurm spreads a total as it likes, and gives a whole node all its GPUs.
   if ((total && !(host.node_count == "1")) || contains(words, "--exclusive")) host.gpu_count = {};
+}
+
+Environment job_variables(const Host& host) {
+  Environment variables{{"SLURM_JOB_ID", "1"},
+                        {"SLURM_NNODES", host.node_count},
+                        {"SLURM_JOB_NUM_NODES", host.node_count},
+                        {"SLURM_SUBMIT_DIR", host.site.absolute_path(".")}};
+  if (!host.gpu_count.empty()) variables.emplace("SLURM_GPUS_ON_NODE", host.gpu_count);
+  return variables;
+}
+
+bool submit_job(const Command& command, const Host& host, LaunchReading& reading) {
+  const PlacedWords& words = command.words;
+  const auto name = std::find_if(words.begin() + 1, words.end(), [&](const PlacedText& word) {
+    return !word.starts_with("-") && reading.file(word, host).value_or("").starts_with("#!");
+  });
+  const std::optional<PlacedText> script =
+      name != words.end() ? reading.called_file(*name, host) : command.input;
+  if (!script) return false;
+
+  const PlacedWords options(words.begin() + 1, name);
+  Host job = host;
+  read_slurm_options(options, job);  // the first count of nodes wins, and the last of GPUs
+  read_slurm_directives(*script, job);
+  read_slurm_options(options, job);
+  Command inner{name != words.end() ? PlacedWords(name, words.end()) : PlacedWords{"sh"},
+                command.variables};
+  for (std::size_t at = 0; at < options.size(); ++at) {
+    const std::optional<PlacedText> exported = option_value(options, at, {"--export"});
+    if (!exported) continue;
+    const PlacedWords items = exported->split(',');
+    if (!contains(items, "ALL")) inner.variables.clear();
+    for (const PlacedText& item : items) {
+      if (!assign(item, inner.variables) && command.variables.contains(item.str()))
+        inner.variables[item.str()] = command.variables.at(item.str());
+    }
+  }
+  for (const auto& [variable, value] : job_variables(job)) inner.variables[variable] = value;
+  run_script(*script, inner, job, reading);
+  return true;
 }
 
 }  // namespace kvcontract

@@ -1,4 +1,5 @@
-// The [Service] section of a systemd unit.
+// The [Service] section of a systemd unit, with its drop-ins.
+#include <algorithm>
 #include <filesystem>
 
 #include "launch/commands.h"
@@ -31,13 +32,16 @@ std::vector<UnitSetting> service_settings(const PlacedText& text) {
   return settings;
 }
 
-PlacedText with_specifiers(const PlacedText& text, const Host& host, LaunchReading& reading) {
+PlacedText with_specifiers(const PlacedText& text, const std::string& instance, const Host& host,
+                           LaunchReading& reading) {
   PlacedText filled;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool is_specifier = text[at] == '%';
     if (is_specifier) ++at;
     if (!is_specifier || text[at] == '%') {
       filled.append(text, at);
+    } else if (text[at] == 'i' && !instance.empty()) {
+      filled += instance;
     } else {
       filled += text[at] == 'h' ? host.site.home_folder()
                                 : reading.gap(text.str().substr(at - 1, 2), text.sub(at - 1, 2),
@@ -68,16 +72,25 @@ PlacedWords command_words(const PlacedText& line, const Environment& variables,
   return words;
 }
 
-}  // namespace
+// Adds the settings of the drop-ins in the folder, which are applied in the order of their names.
+void add_drop_ins(const std::string& folder, std::vector<UnitSetting>& settings,
+                  LaunchReading& reading) {
+  const Host host = reading.own_host();
+  for (const PlacedText& name : reading.files_matching(folder + "/*.conf", host)) {
+    if (const std::optional<PlacedText> text = reading.called_file(name, host))
+      std::ranges::move(service_settings(*text), std::back_inserter(settings));
+  }
+}
 
-void read_systemd_unit(const PlacedText& text, LaunchReading& reading) {
+void start_unit(const std::vector<UnitSetting>& settings, const std::string& instance,
+                LaunchReading& reading) {
   Host host = reading.own_host();
   const Host beside = host;
   Environment variables = reading.context.given;
   PlacedWords files;
   PlacedWords lines;
-  for (const auto& [name, written] : service_settings(text)) {
-    const PlacedText value = with_specifiers(written, host, reading);
+  for (const auto& [name, written] : settings) {
+    const PlacedText value = with_specifiers(written, instance, host, reading);
     if (name == "WorkingDirectory") host.site.folder = value.spelling();
     if (name == "EnvironmentFile") files.push_back(value.sub(value[0] == '-' ? 1 : 0));
     if (name == "ExecStart") value.empty() ? lines.clear() : lines.push_back(value);
@@ -101,6 +114,27 @@ void read_systemd_unit(const PlacedText& text, LaunchReading& reading) {
       if (is_script(word.str(), "")) near(word);
     }
     follow_command({words, variables}, host, reading);
+  }
+}
+
+}  // namespace
+
+void read_systemd_unit(const PlacedText& text, LaunchReading& reading) {
+  const std::filesystem::path path = reading.path;
+  const std::string stem = path.stem();
+  std::vector<UnitSetting> settings = service_settings(text);
+  add_drop_ins(path.filename().native() + ".d", settings, reading);
+  // An instance of the template a@.service has its own drop-ins in a@INSTANCE.service.d.
+  const PlacedWords folders =
+      stem.ends_with('@') ? reading.files_matching(stem + "?*.service.d", reading.own_host())
+                          : PlacedWords();
+  if (folders.empty()) start_unit(settings, "", reading);
+  for (const PlacedText& folder : folders) {
+    std::vector<UnitSetting> own = settings;
+    add_drop_ins(folder.str(), own, reading);
+    start_unit(own,
+               folder.str().substr(stem.size(), folder.str().rfind(".service.d") - stem.size()),
+               reading);
   }
 }
 
