@@ -263,6 +263,14 @@ void start_container(Container& container, LaunchReading& reading) {
     command.words =
         quoted_words(image->entrypoint + ' ' + (arguments.empty() ? image->command : ""));
   }
+  if (image != nullptr && !image->entrypoint.empty() && !arguments.empty() &&
+      servers.launcher_length(arguments) > 0) {
+    host.unchecked.push_back(
+        {Unchecked::Kind::open, "the repeated command",
+         fmt::format("the image itself runs `{}`, so give it only the arguments",
+                     image->entrypoint),
+         arguments[0].place()});
+  }
   command.words.insert(command.words.end(), arguments.begin(), arguments.end());
   const std::size_t launch_count = reading.launches.size();
   follow_command(command, host, reading);

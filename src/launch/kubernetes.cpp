@@ -94,7 +94,7 @@ class Workload {
       return read_pod(node, node["containers"].items);
     if (node["container"]["image"]) return read_pod(node, {node["container"]});  // Argo's
     if (node["model"]["modelFormat"]) return read_predictor(node);
-    if (node.key == "leaderWorkerTemplate") {
+    if (node.key == "leaderWorkerTemplate" || (node["workerTemplate"]["spec"] && node["size"])) {
       return read_group(prefixed("LWS_"), node["size"] ? node["size"].text : "1",
                         node[node["leaderTemplate"] ? "leaderTemplate" : "workerTemplate"],
                         node["workerTemplate"]);

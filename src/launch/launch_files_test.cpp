@@ -191,7 +191,8 @@ TEST(LaunchFiles, Markdown) {
       lines_of("a.md",
                "Run `vllm serve no`.\n```sh\nexport M=m VLLM_A=1\n```\n- Then:\n  ```console\n"
                "  $ vllm serve $M \\\n      -tp 2\n  INFO vllm serve no\n  ```\n"
-               "```\nclient ──> server (vllm serve no)\n```\n"
+               "```\nclient ──> server (vllm serve no)\n```\n```\n# --max-model-len 9\nTime (s): "
+               "2\n```\n"
                "```python\nvllm serve no\n```\n~~~\nvllm serve <your model> ...\n~~~"),
       "vllm: [VLLM_A=1][vllm][serve][m][-tp][2]\n"
       "vllm: [vllm][serve][${the placeholder}][${the placeholder}]");

@@ -99,7 +99,9 @@ void read_markdown(const PlacedText& text, LaunchReading& reading) {
     const PlacedText code =
         with_blanks(is_commands ? typed_text(block.lines) : joined(block.lines, "\n"), reading);
     const std::size_t launch_count = reading.launches.size();
-    const bool matters = servers.is_mentioned_in(code.str());
+    const bool matters = std::ranges::any_of(code.split('\n'), [&](const PlacedText& line) {
+      return line.trimmed()[0] != '#' && servers.is_mentioned_in(line.str());
+    });
     // Other blocks matter only for the variables that they set.
     if (is_commands && (matters || !block.language.empty())) shell.run(code);
     if (matters && is_yaml) read_yaml_launches(code, reading);

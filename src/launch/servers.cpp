@@ -102,6 +102,8 @@ void choose_release(const Server& server, const ImageRules* image, const Host& h
     launch.request.release_place = release.place();
   }
   const bool is_newest = name.tag.empty() ? !name.has_digest : name.tag.starts_with("latest");
+  // A build of a branch has flags that no release has.
+  launch.doubts_flags = launch.doubts_flags || release.str().find(".dev") != PlacedText::npos;
   if (!release.empty() || host.image.empty() || is_newest) return;
   launch.doubts_flags = true;
   launch.unchecked.push_back(

@@ -231,9 +231,13 @@ void Shell::expand(const Nodes& nodes, std::size_t first, std::size_t end, Field
 void Shell::expand_part(const ShellNode& node, Fields& out) {
   const std::string_view kind = node.kind;
   if (kind == "expansion") return expand_parameter(node, out);
-  if (kind == "command_substitution") return out.add_expanded(substitution(node));
   const PlacedText text = text_of(node).trimmed();
-  if (kind == "string" && text.size() > 1) {
+  if (kind == "command_substitution") {
+    // In the default of `${A:-$((2 * 4))}`, the grammar takes the sum for a command.
+    if (!text.starts_with("$((") || !text.str().ends_with("))"))
+      return out.add_expanded(substitution(node));
+    out.add_expanded(output_of([&] { run_script("echo " + text); }).trimmed());
+  } else if (kind == "string" && text.size() > 1) {
     const Fields::Quoting outer = std::exchange(out.quoting, Fields::Quoting::quotes);
     out.had_no_items = false;
     expand(children_of(node), script_->text.str().find('"', node.first) + 1, node.end - 1, out);

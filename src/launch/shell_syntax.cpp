@@ -60,6 +60,20 @@ PlacedText with_gaps_after_delimiters(const PlacedText& text) {
   return spaced += text.sub(done);
 }
 
+// And it takes the shift in `${A:-$((1 << 30))}` for a here-document.
+PlacedText without_plain_shifts(const PlacedText& text) {
+  static const RE2 shift(R"(\$\(\( *\d+ *(<<) *\d+ *\)\))");
+  PlacedText changed;
+  std::size_t done = 0;
+  re2::StringPiece rest(text.str());
+  for (re2::StringPiece sign; RE2::FindAndConsume(&rest, shift, &sign);) {
+    const auto at = static_cast<std::size_t>(sign.data() - text.str().data());
+    changed += text.sub(done, at - done) + "* 2 **";
+    done = at + sign.size();
+  }
+  return changed += text.sub(done);
+}
+
 // And it cuts the value of `a=$b-$c/d` in two.
 bool continues_value(const ShellNode& before, const ShellNode& next) {
   return before.kind == "variable_assignment" && before.children.size() == 3 &&
@@ -135,8 +149,8 @@ Script parse_script(PlacedText text) {
     throw InputError(place_in(text, 0), fmt::format("a script of more than {} is not read",
                                                     binary_size(limits::script_bytes)));
   }
-  text =
-      without_idle_backslashes(with_gaps_after_delimiters(without_quoted_comments(text)) + "\n\n");
+  text = without_plain_shifts(with_gaps_after_delimiters(without_quoted_comments(text)));
+  text = without_idle_backslashes(text + "\n\n");
   const std::unique_ptr<TSParser, void (*)(TSParser*)> parser(ts_parser_new(), ts_parser_delete);
   ts_parser_set_language(parser.get(), tree_sitter_bash());
   Feed feed{text.str()};

@@ -51,6 +51,7 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
           "cat <<C>/dev/null\nno\nC\ncat <<'D'|bash\nvllm serve a\nD\ncat <<E|bash\nvllm serve "
           "b\nE",
           R"(vllm serve a > /dev/null --b 2>&1 c | cat & wait; true && vllm serve d 2>&1)",
+          "export A=\"${A:-$((32 << 30))}\"\nvllm serve $A $((1<<4)) ${B:-$((A / 1024))}",
           "a=x; b=$a-$a/c; export d=$a-$a/c; vllm serve $b $d",
           "vllm serve d \\\n\nvllm serve e\n\\\n vllm serve f",
           R"x(vllm serve "$(basename a/b)" $(dirname a/b) "$(printf '%s-%d' a 1)" `echo c  d`)x",
