@@ -7,6 +7,7 @@
 #include "check/check.h"
 #include "check/pairs.h"
 #include "check/twins.h"
+#include "core/secrets.h"
 #include "language/all_cores.h"
 #include "readers/input.h"
 #include "resolve/gather.h"
@@ -34,7 +35,23 @@ Request request_of(const Launch& launch, const Request& asked, const LaunchFiles
   return request;
 }
 
+// A diff shows a whole line, which may hold a secret that only the launch marks as one.
+void drop_edits_beside_secrets(const Launch& launch, Report& report) {
+  if (report.findings.empty()) return;
+  std::string words;
+  for (const Word& word : launch.request.runtime_flags) words += word.text + ' ';
+  Secrets own;
+  own.learn_from(words);
+  for (Finding& finding : report.findings) {
+    std::erase_if(finding.fix.edits, [&](const Edit& edit) {
+      const std::string& line = *edit.place.span->line_text;
+      return own.masked(line) != Secrets().masked(line);
+    });
+  }
+}
+
 void add_own_items(const Launch& launch, Report& report) {
+  drop_edits_beside_secrets(launch, report);
   report.unchecked.insert(report.unchecked.begin(), launch.unchecked.begin(),
                           launch.unchecked.end());
   std::erase_if(report.findings, [&](const Finding& finding) {

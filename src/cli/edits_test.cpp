@@ -40,6 +40,15 @@ TEST_F(Edits, GoWhereTheValueIsSetAndKeepHowTheFileWasSaved) {
             std::filesystem::perms::owner_all);
 }
 
+TEST_F(Edits, NoLineIsShownThatHoldsASecretWithNoName) {
+  here_.write("list.txt", "opensesame 99999\n");
+  here_.write("serve.sh",
+              "read a n < list.txt; vllm serve model.json --api-key $a --max-model-len $n");
+  const Ran ran = here_.run({"check", "--diff", "serve.sh"});
+  EXPECT_EQ(ran.exit, 1);
+  EXPECT_FALSE(ran.says("opensesame")) << ran.text;
+}
+
 TEST_F(Edits, AContextThatYarnWasMeantToExtendIsNotCut) {
   const std::string script = R"(vllm serve model.json --max-model-len 32768 --hf-overrides \
     '{"rope_parameters": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8192}}')";

@@ -28,15 +28,6 @@ constexpr std::string_view wrappers[] = {
 // They give a shell one of their words.
 constexpr std::string_view shell_starters[] = {"runuser", "sbatch", "ssh", "su", "tmux"};
 
-// It only speaks of a command, as `echo` does, or a library's `log_info`.
-bool is_speaker(const std::string& program) {
-  static const RE2 speaker(
-      "(?i)e?grep|sed|awk|kill(all)?|p(grep|kill|s|idof)|type|which|logger|printf|cecho|"
-      "(.*[_:])?(echo|log|print|info|warn|warning|error|err|debug|die|fail|fatal|msg|say|usage)([_:"
-      "].*)?");
-  return RE2::FullMatch(program, speaker);
-}
-
 PlacedWords from(const PlacedWords& words, std::size_t first) {
   return {words.begin() + static_cast<std::ptrdiff_t>(std::min(first, words.size())), words.end()};
 }
@@ -62,19 +53,23 @@ bool run_script_file(Command command, bool is_known_script, Host& host, LaunchRe
 void run_shell(const Command& command, Host& host, LaunchReading& reading) {
   const PlacedWords& words = command.words;
   std::size_t at = 1;
-  bool takes_text = false;
+  std::string options;
   for (; at < words.size() && (words[at][0] == '-' || words[at][0] == '+'); ++at) {
     if (words[at].starts_with("--")) continue;
-    takes_text = takes_text || words[at].str().find('c') != PlacedText::npos;
+    options += words[at].str();
     if (words[at].str().ends_with('o')) ++at;
   }
-  if (at >= words.size()) {
-    if (command.input) run_script(*command.input, {{words[0]}, command.variables}, host, reading);
-  } else if (takes_text) {
+  const auto has = [&](char option) { return options.find(option) != std::string::npos; };
+  if (has('n')) return;  // it only checks the syntax
+  if (at >= words.size() || (has('s') && !has('c'))) {
+    PlacedWords arguments = from(words, at);
+    arguments.insert(arguments.begin(), words[0]);
+    if (command.input) run_script(*command.input, {arguments, command.variables}, host, reading);
+  } else if (has('c')) {
     PlacedWords arguments = from(words, at + 1);
     const std::size_t launch_count = reading.launches.size();
     if (arguments.empty()) arguments = {words[0]};
-    run_script(words[at], {arguments, command.variables}, host, reading);
+    run_script(words[at], {arguments, command.variables, command.input}, host, reading);
     const bool drops_flags = words[at].str().find('$') == PlacedText::npos &&
                              std::ranges::any_of(arguments, [](const PlacedText& word) {
                                return word.starts_with("--");
@@ -171,6 +166,9 @@ void follow_wrapper(const Command& command, const std::string& program, Host& ho
   };
   if (program == "sudo" && std::ranges::none_of(own, keeps_variables)) inner.variables.clear();
   if (program == "xargs" || program == "parallel") {
+    if (joined(words).str().find("{}") == PlacedText::npos && !joined(own).str().starts_with("-I"))
+      inner.words.push_back(
+          reading.gap({{program, "`" + program + "` adds words", words[0].place()}, false, true}));
     for (PlacedText& word : inner.words) {
       const std::size_t at = word.str().find("{}");
       if (at == PlacedText::npos) continue;
@@ -183,13 +181,19 @@ void follow_wrapper(const Command& command, const std::string& program, Host& ho
   if (is_slurm) read_slurm_options(own, other);
   Host& there = is_slurm || program == "ssh" ? other : host;
   if (start > 0) return follow_command(inner, there, reading);
-  if (!contains(shell_starters, program)) return;
-  if (command.input) run_script(*command.input, {{"sh"}, inner.variables}, there, reading);
+  if (!contains(shell_starters, program) && program != "sudo") return;
+  bool has_text = false;
   for (const PlacedText& word : own) {
-    if (word.str().find(' ') == PlacedText::npos) continue;
+    if (word.str().find(' ') == PlacedText::npos || program == "sudo") continue;
+    has_text = true;
     run_script(word.starts_with("--") ? word.sub(word.str().find('=') + 1) : word,
-               {{"sh"}, inner.variables}, there, reading);
+               {{"sh"}, inner.variables, command.input}, there, reading);
   }
+  const auto asks_shell = [](const PlacedText& word) {
+    return word.starts_with("-i") || word == "-s";
+  };
+  if (command.input && !has_text && (program != "sudo" || std::ranges::any_of(own, asks_shell)))
+    run_script(*command.input, {{"sh"}, inner.variables}, there, reading);
 }
 
 // A program that we cannot follow may be the server, or may run a server's command that it is
@@ -256,6 +260,14 @@ void run_script(const PlacedText& text, const Command& command, Host& host,
 
 std::string program_of(const PlacedText& word) {
   return word.str().substr(word.str().rfind('/') + 1);
+}
+
+bool is_speaker(const std::string& program) {
+  static const RE2 speaker(
+      "(?i)e?grep|sed|awk|kill(all)?|p(grep|kill|s|idof)|type|which|logger|printf|cecho|"
+      "(.*[_:])?(echo|log|print|info|warn|warning|error|err|debug|die|fail|fatal|msg|say|usage)([_:"
+      "].*)?");
+  return RE2::FullMatch(program, speaker);
 }
 
 bool is_shell(const PlacedText& program) {

@@ -13,6 +13,8 @@ void run_script(const PlacedText& text, const Command& command, Host& host, Laun
 
 // Without its folder.
 std::string program_of(const PlacedText& word);
+// It only speaks of a command, as `echo` does, or a library's `log_info`.
+bool is_speaker(const std::string& program);
 bool is_shell(const PlacedText& program);
 
 // Whether a file's name or first line says that it is a shell script.

@@ -8,6 +8,7 @@
 #include "launch/commands.h"
 #include "launch/launch_files.h"
 #include "launch/variables.h"
+#include "readers/input.h"
 
 namespace kvcontract {
 namespace {
@@ -17,6 +18,13 @@ Host beside(const PlacedText& file, Host host) {
   host.site.folder = std::filesystem::path(host.site.full_path(file.spelling())).parent_path();
   return host;
 }
+
+// Where a list may be given, so may its one item.
+std::span<const YamlNode> items_of(const YamlNode& node) {
+  return node.kind == YamlNode::Kind::scalar ? std::span(&node, 1) : std::span(node.items);
+}
+
+bool has_command(const YamlNode& service) { return service["command"] || service["entrypoint"]; }
 
 class ComposeFile {
  public:
@@ -58,11 +66,6 @@ class ComposeFile {
         return other["build"];
     }
     return service["build"];
-  }
-
-  // Where a list may be given, so may its one item.
-  static std::span<const YamlNode> items_of(const YamlNode& node) {
-    return node.kind == YamlNode::Kind::scalar ? std::span(&node, 1) : std::span(node.items);
   }
 
   PlacedWords words_of(const YamlNode& node) {
@@ -180,24 +183,39 @@ class ComposeProject {
   void add(const YamlNode& root) { layers_.push_back(&root); }
 
   // Returns whether the file is here.
-  bool add_file(const PlacedText& name, bool is_called = true) {
-    const std::optional<PlacedText> text =
-        is_called ? reading_.called_file(name, host_) : reading_.file(name, host_);
+  bool add_file(const PlacedText& name) {
+    const std::optional<PlacedText> text = reading_.called_file(name, host_);
     if (!text) return false;
     for (YamlDocument& document : parse_yaml_stream(*text, reading_))
       add(*documents_.emplace_back(std::move(document)).root);
     return true;
   }
-  bool add_file_of(const std::string& stem, bool is_called = true) {
-    return add_file(stem + ".yaml", is_called) || add_file(stem + ".yml", is_called);
+  bool add_file_of(const std::string& stem) {
+    return add_file(stem + ".yaml") || add_file(stem + ".yml");
+  }
+
+  // The first layer is also checked alone, unless a later one must give a service its command.
+  void spare_base() {
+    const auto is_given_later = [&](const YamlNode& service) {
+      return has_command(service) && !has_command((*layers_[0])["services"][service.key]) &&
+             (*layers_[0])["services"][service.key];
+    };
+    for (const YamlNode* layer : std::span(layers_).subspan(1)) {
+      if (std::ranges::any_of((*layer)["services"].items, is_given_later)) return;
+    }
+    for (const YamlNode& service : (*layers_[0])["services"].items) {
+      for (const YamlNode& setting : service.items) {
+        if (!setting.text.empty())
+          reading_.called_files.erase(path_identity(setting.text.place().file));
+      }
+    }
   }
 
   // Those of the layers from `first_layer` on.
   void start_services(std::size_t first_layer = 0) {
     std::set<std::string> started;
     for (const YamlNode* layer : std::span(layers_).subspan(first_layer)) {
-      for (const YamlNode& entry : (*layer)["include"].items)
-        start_included(entry["path"] ? entry["path"] : entry);
+      for (const YamlNode& entry : (*layer)["include"].items) start_included(entry);
       for (const YamlNode& service : (*layer)["services"].items) {
         if (!started.insert(service.key).second) continue;
         Container container = container_of(service.key);
@@ -221,10 +239,14 @@ class ComposeProject {
   std::size_t layer_count() const { return layers_.size(); }
 
  private:
-  void start_included(const YamlNode& paths) {
+  void start_included(const YamlNode& entry) {
+    const YamlNode& paths = entry["path"] ? entry["path"] : entry;
+    PlacedWords env_files;
+    for (const YamlNode& name : items_of(entry["env_file"]))
+      env_files.emplace_back(host_.site.absolute_path(name.text.spelling()));
     const PlacedText first =
         interpolated(paths.items.empty() ? paths.text : paths.items[0].text, variables_, reading_);
-    ComposeProject included(beside(first, host_), variables_, {}, reading_);
+    ComposeProject included(beside(first, host_), variables_, env_files, reading_);
     included.add_file(host_.site.absolute_path(first.spelling()));
     for (const YamlNode& other : std::span(paths.items).subspan(paths.items.empty() ? 0 : 1))
       included.add_file(host_.site.absolute_path(other.text.spelling()));
@@ -240,8 +262,22 @@ class ComposeProject {
 
 constexpr const char* usual_stems[] = {"compose", "docker-compose"};
 
+// Where the working folder has no compose file, it is most likely the nearest above the script.
+Host at_usual_file(Host host, LaunchReading& reading) {
+  host.site.other_folder.reset();
+  std::optional<std::string> nearest;
+  for (const std::string stem : usual_stems) {
+    for (const char* extension : {".yaml", ".yml"}) {
+      if (reading.file(stem + extension, host)) return host;
+      if (!nearest) nearest = reading.folder_above_with(stem + extension);
+    }
+  }
+  if (nearest && !host.site.is_container) host.site.folder = *nearest;
+  return host;
+}
+
 bool is_incomplete(const YamlNode& service) {
-  return !service["image"] && !service["build"] && !service["extends"];
+  return !service["build"] && !service["extends"] && !(service["image"] && has_command(service));
 }
 
 }  // namespace
@@ -253,10 +289,11 @@ void read_compose(const YamlNode& root, LaunchReading& reading) {
   for (const std::string usual : usual_stems) {
     if (stem.starts_with(usual) && stem != usual && project.layer_count() == 0 &&
         std::ranges::any_of(root["services"].items, is_incomplete))
-      project.add_file_of(usual, false);
+      project.add_file_of(usual);
   }
   const std::size_t own_layer = project.layer_count();
   project.add(root);
+  if (own_layer > 0) project.spare_base();
   if (contains(usual_stems, stem)) project.add_file_of(stem + ".override");
   project.start_services(own_layer);
 }
@@ -282,9 +319,10 @@ bool run_compose(const Command& command, const Host& host, LaunchReading& readin
   }
   if (at >= words.size() || !(words[at] == "up" || words[at] == "run")) return false;
 
-  ComposeProject project(files.empty() ? host : beside(files[0], host), command.variables,
-                         env_files, reading);
+  ComposeProject project(files.empty() ? at_usual_file(host, reading) : beside(files[0], host),
+                         command.variables, env_files, reading);
   for (const PlacedText& file : files) project.add_file(absolute(file));
+  if (files.size() > 1 && project.layer_count() > 1) project.spare_base();
   for (const std::string stem : usual_stems) {
     if (files.empty() && project.layer_count() == 0 && project.add_file_of(stem))
       project.add_file_of(stem + ".override");

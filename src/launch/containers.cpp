@@ -9,6 +9,7 @@
 #include "launch/commands.h"
 #include "launch/launch_files.h"
 #include "launch/variables.h"
+#include "readers/input.h"
 
 namespace kvcontract {
 namespace {
@@ -126,6 +127,7 @@ class RunOptions {
     reading_.spend(
         64 * (image.variables.size() + image.host.files.size() + image.host.site.mounts.size()));
     host.image = image.host.image;
+
     host.is_built_here = image.host.is_built_here;
     host.installed = image.host.installed;
     host.files.insert(image.host.files.begin(), image.host.files.end());
@@ -135,8 +137,9 @@ class RunOptions {
     container_.variables.insert(image.variables.begin(), image.variables.end());
     if (container_.entrypoint) return;
     container_.entrypoint = image.entrypoint;
-    if (container_.arguments.value_or(PlacedWords()).empty())
-      container_.arguments = image.arguments;
+    if (!container_.arguments.value_or(PlacedWords()).empty()) return;
+    container_.arguments = image.arguments;
+    reading_.called_files.insert(path_identity(host.image.place().file));  // its Dockerfile
   }
 
   void enter(const PlacedText& name) {
@@ -232,7 +235,8 @@ void decline_flags(const Server& server, const PlacedWords& words, const Host& h
   const std::string why =
       gap != nullptr ? gap->unknown.reason
       : host.site.is_container && host.image.empty() && !is_script(words[0].str(), "")
-          ? "the container has no image; if this is a patch, check what `kustomize build` prints"
+          ? "the container has no image; check what `kustomize build` or `docker compose config` "
+            "prints"
       : words[0].starts_with("-") ||
               (host.site.is_container && std::ranges::count(words[0].str(), '/') == 1 &&
                !is_script(words[0].str(), ""))

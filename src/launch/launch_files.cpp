@@ -16,10 +16,11 @@ namespace {
 void read_written_files(const Host& host, LaunchReading& reading) {
   for (const auto& [path, text] : host.files) {
     const std::optional<LaunchKind> kind = launch_kind(path, text->str());
-    if (reading.called_files.contains(path) ||
+    // A copy of another file is checked as that file.
+    if (reading.called_files.contains(path) || text->place().file != reading.path ||
         !reading.context.servers.is_mentioned_in(text->str()))
       continue;
-    if (kind && kind != LaunchKind::markdown && kind != LaunchKind::other)
+    if (kind && kind != LaunchKind::markdown)
       reading.nested(*text, [&, &text = text] { read_launch_file(*kind, *text, reading); });
   }
 }
@@ -71,8 +72,9 @@ void decline_commands_in(const YamlNode& node, LaunchReading& reading) {
   const std::size_t launch_count = reading.launches.size();
   PlacedWords words;
   for (const YamlNode& item : node.items) words.push_back(item.text);
+  if (node["image"] && node["command"]) words = {node["image"].text, node["command"].text};
   decline_any_command(
-      node.kind == YamlNode::Kind::list ? joined(words) : node.text,
+      node.kind == YamlNode::Kind::list || node["image"] ? joined(words) : node.text,
       "we do not know what runs this command; check the manifest or script that is made of it",
       reading);
   for (const YamlNode& item : node.items) {
@@ -103,7 +105,8 @@ std::optional<LaunchKind> launch_kind(const std::string& path, std::string_view 
     return LaunchKind::markdown;
   if (extension == ".service" || (extension == ".conf" && path.find(".service.d/") != path.npos))
     return LaunchKind::systemd;
-  constexpr std::string_view others[] = {".conf", ".container", "justfile", "makefile", "procfile"};
+  constexpr std::string_view others[] = {".conf", ".container", ".def",     ".hcl",    ".nomad",
+                                         ".tf",   "justfile",   "makefile", "procfile"};
   if (contains(others, extension) || contains(others, name)) return LaunchKind::other;
   for (const std::string_view stem : {"dockerfile", "containerfile"}) {
     if ((name.starts_with(stem) || name.ends_with(stem)) && extension != ".dockerignore")
@@ -135,7 +138,8 @@ void read_yaml_launches(const PlacedText& text, LaunchReading& reading) {
   // Most YAML is neither, and parsing is slow.
   const bool is_compose_file = reading.path.find("compose") != std::string::npos;
   if (!is_compose_file && text.str().find("kind") == PlacedText::npos &&
-      text.str().find("services") == PlacedText::npos && !reading.context.servers.command_in(text))
+      text.str().find("services") == PlacedText::npos &&
+      !reading.context.servers.is_mentioned_in(text.str()))
     return;
   const std::vector<YamlDocument> documents = parse_yaml_stream(text, reading);
   const auto outer_objects = reading.objects;

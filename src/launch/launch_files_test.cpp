@@ -154,11 +154,18 @@ spec:
 }
 
 TEST(LaunchFiles, AServerInAnUnknownKindOfFileIsDeclined) {
-  EXPECT_EQ(lines_of("sky.yaml", "name: a\nrun: |\n  cd x\n  vllm serve m\n"), ":  !sky.yaml");
-  EXPECT_EQ(lines_of("a.yaml", "kind: Own\nspec: {command: [vllm, serve, m]}"), ":  !a.yaml");
-  EXPECT_EQ(lines_of("a.yaml", "kind: Own\nnote: we run vllm serve here\n# vllm serve m"), "");
-  EXPECT_EQ(lines_of("a.conf", "[program:a]\ncommand=/bin/vllm serve m"), ":  !a.conf");
-  EXPECT_EQ(lines_of("Makefile", "# vllm serve m\nall:\n\techo vllm serve m"), "");
+  EXPECT_EQ(lines_of("sky.yaml", "name: a\nrun: |\n  cd x && uv run vllm serve org/m\n"),
+            ":  !sky.yaml");
+  EXPECT_EQ(lines_of("a.yaml", "kind: Own\nspec: {command: [vllm, serve, m, -tp, 2]}"),
+            ":  !a.yaml");
+  EXPECT_EQ(lines_of("a.yaml", "- start: {image: vllm/vllm-openai, command: --model m}"),
+            ":  !a.yaml");
+  EXPECT_EQ(lines_of("Makefile", "up:\n\t$(PYTHON) -m sglang.launch_server --model m"),
+            ":  !Makefile");
+  EXPECT_EQ(lines_of("a.yaml", "kind: Own\nname: vllm serve is down\n# vllm serve org/m"), "");
+  EXPECT_EQ(lines_of("a.conf", "[program:a]\ncommand=sh -c \"/bin/vllm serve org/m\""),
+            ":  !a.conf");
+  EXPECT_EQ(lines_of("Makefile", "all:\n\t@echo vllm serve org/m\n\tvllm serve --help"), "");
   EXPECT_EQ(lines_of("a.sh.j2", "vllm serve m -tp {{ shards }}"), ":  !a.sh.j2");
   EXPECT_EQ(lines_of("p.yaml", pod("image: own/vllm, args: [--model, m]")),
             "vllm: [vllm][serve][--model][m]");

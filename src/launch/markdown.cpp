@@ -65,15 +65,16 @@ bool is_drawing(const FencedBlock& block) {
          std::ranges::none_of(block.lines, has_prompt);
 }
 
-// `<your model>` and `...` are for the reader to fill in.
-PlacedText with_blanks(const PlacedText& text, LaunchReading& reading) {
-  static const RE2 blank(R"((<[A-Za-z](?:[\w ./:|-]*[\w./])?>|\B\.\.\.\B))");
+// `<your model>`, `[options]` and `...` are for the reader to fill in.
+PlacedText with_blanks(const PlacedText& text, bool is_commands, LaunchReading& reading) {
+  static const RE2 blank(R"((<[A-Za-z](?:[\w ./:|-]*[\w./])?>|\B\.\.\.\B|\B\[[a-z][a-z_ -]*\]\B))");
   PlacedText filled;
   std::size_t done = 0;
   re2::StringPiece rest(text.str());
   for (re2::StringPiece found; RE2::FindAndConsume(&rest, blank, &found);) {
     const auto at = static_cast<std::size_t>(found.data() - text.str().data());
-    if (at > 0 && text[at - 1] == '<') continue;  // `<<EOF>file`
+    if (at > 0 && text[at - 1] == '<') continue;    // `<<EOF>file`
+    if (text[at] == '[' && !is_commands) continue;  // a list
     filled += text.sub(done, at - done) +
               reading.gap({{std::string(blank_name), "this is for the reader to fill in",
                             text.sub(at, found.size()).place()}});
@@ -96,8 +97,8 @@ void read_markdown(const PlacedText& text, LaunchReading& reading) {
                          (block.language.empty() && !block.lines.empty() &&
                           kind_of_text(block.lines[0].str()) == LaunchKind::yaml);
     const bool is_commands = !is_yaml && contains(shells, block.language);
-    const PlacedText code =
-        with_blanks(is_commands ? typed_text(block.lines) : joined(block.lines, "\n"), reading);
+    const PlacedText code = with_blanks(
+        is_commands ? typed_text(block.lines) : joined(block.lines, "\n"), is_commands, reading);
     const std::size_t launch_count = reading.launches.size();
     const bool matters = std::ranges::any_of(code.split('\n'), [&](const PlacedText& line) {
       return line.trimmed()[0] != '#' && servers.is_mentioned_in(line.str());

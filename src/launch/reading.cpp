@@ -81,6 +81,17 @@ PlacedText LaunchReading::unset_variable(const std::string& name, const PlacedTe
   return gap({{is_argument ? '$' + name : name, reason, at.place()}, true, name == "@"});
 }
 
+std::optional<std::string> LaunchReading::folder_above_with(const std::string& name) const {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  for (fs::path folder = fs::path(path).parent_path(); context.opens_files;
+       folder = folder.parent_path()) {
+    if (fs::is_regular_file(folder / name, absent)) return folder;
+    if (folder == folder.parent_path() || fs::exists(folder / ".git", absent)) break;
+  }
+  return std::nullopt;
+}
+
 // Empty if there is none.
 std::string LaunchReading::local_file(const PlacedText& name, const Host& host) const {
   namespace fs = std::filesystem;
@@ -91,11 +102,8 @@ std::string LaunchReading::local_file(const PlacedText& name, const Host& host) 
   // In `$ROOT/conf/a.env`, a folder that cannot be known is most likely one above this file.
   if (name.gap_at(0) != nullptr && name[1] == '/' && name.sub(1).gap() == nullptr &&
       !host.site.is_container) {
-    for (fs::path folder = fs::path(path).parent_path();; folder = folder.parent_path()) {
-      local = folder / name.str().substr(2);
-      if (fs::is_regular_file(local, absent)) return local;
-      if (folder == folder.parent_path() || fs::exists(folder / ".git", absent)) return {};
-    }
+    const std::optional<std::string> folder = folder_above_with(name.str().substr(2));
+    return folder ? fs::path(*folder) / name.str().substr(2) : "";
   }
   // An image holds the project's scripts at paths that only its build knows.
   const std::string base = fs::path(name.str()).filename();

@@ -64,6 +64,8 @@ class LaunchReading {
   // The same for a file with commands, which is then no launch file of its own.
   std::optional<PlacedText> called_file(const PlacedText& name, const Host& host);
 
+  // The nearest folder of the project, from this file's own upwards, that has such a file.
+  std::optional<std::string> folder_above_with(const std::string& name) const;
   // The names that a pattern with `*` stands for to the host, in order.
   PlacedWords files_matching(const PlacedText& pattern, const Host& host);
 

@@ -9,6 +9,7 @@
 #include "core/lists.h"
 #include "core/text.h"
 #include "language/gpus.h"
+#include "launch/commands.h"
 #include "launch/limits.h"
 #include "launch/reading.h"
 #include "launch/variables.h"
@@ -27,8 +28,23 @@ bool has_any_flag(const PlacedWords& words, const std::vector<std::string>& flag
   });
 }
 
+// Of a line in any syntax, which may quote a command or list its words.
+PlacedWords loose_words(const PlacedText& line) {
+  const char* separators = " \t\"',=@[]";
+  PlacedWords words;
+  for (std::size_t at = 0;
+       (at = line.str().find_first_not_of(separators, at)) != PlacedText::npos;) {
+    words.push_back(line.sub(at, line.str().find_first_of(separators, at) - at));
+    at += words.back().size();
+  }
+  return words;
+}
+
 bool is_named_after(const Server& server, const PlacedText& image) {
-  return in_lower_case(image.spelling()).find(server.runtime->name()) != std::string::npos;
+  static const RE2 companion("bench|proxy|router|sim\\b");
+  const std::string name = in_lower_case(image.spelling());
+  return name.find(server.runtime->name()) != std::string::npos &&
+         !RE2::PartialMatch(name, companion);
 }
 
 bool matches_any(const std::vector<std::string>& patterns, const std::string& text) {
@@ -343,19 +359,27 @@ bool Servers::is_likely_in(const Server& server, const PlacedText& image) const 
 
 std::optional<PlacedText> Servers::command_in(const PlacedText& text) {
   if (!is_mentioned_in(text.str())) return std::nullopt;
-  // What may stand before a command: a key, a variable, a list's dash, or a wrapper.
-  static const RE2 lead(R"(-|exec|nohup|env|sudo|\w+:|\w+=.*)");
   for (const PlacedText& line : text.split('\n')) {
-    if (!is_mentioned_in(line.str())) continue;
-    const PlacedWords words = quoted_words(line.sub(line[0] == '\t' && line[1] == '@' ? 2 : 0));
-    for (std::size_t at = 0; at < words.size(); ++at) {
+    if (line.trimmed()[0] == '#' || !is_mentioned_in(line.str())) continue;
+    const PlacedWords words = loose_words(line);
+    for (std::size_t at = 0; at < words.size() && !is_speaker(words[at].str()); ++at) {
       PlacedWords rest(words.begin() + static_cast<std::ptrdiff_t>(at),
                        words.begin() + static_cast<std::ptrdiff_t>(
                                            std::min(at + most_launcher_words, words.size())));
-      rest[0] = rest[0].sub(rest[0].str().find('=') + 1);
-      const std::size_t length = launcher_length(rest);
-      if (length > 0 && length < rest.size()) return rest[0];
-      if (!RE2::FullMatch(words[at].str(), lead)) break;
+      // `$(PYTHON) -m`, `$(VLLM) serve`
+      if (rest[0].starts_with("$") && rest[0].str().find('/') == PlacedText::npos)
+        rest[0] = rest.size() > 1 && rest[1] == "-m"
+                      ? "python"
+                      : in_lower_case(rest[0].sub(2, rest[0].size() - 3).str());
+      const ImageRules* own =
+          words[at].str().find('/') == PlacedText::npos ? nullptr : image(words[at]);
+      const std::size_t length =
+          own != nullptr && !own->entrypoint.empty() ? 1 : launcher_length(rest);
+      // Prose has no path, variable or flag after the command.
+      if (length > 0 && length < rest.size() && !rest[length].starts_with("--help") &&
+          (rest[length].str().find_first_of("/$\\") != PlacedText::npos || rest[length][0] == '-' ||
+           (length + 1 < rest.size() && rest[length + 1][0] == '-')))
+        return words[at];
     }
   }
   return std::nullopt;

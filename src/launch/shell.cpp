@@ -32,7 +32,9 @@ bool is_question(const PlacedText& program) {
 }  // namespace
 
 Shell::Shell(LaunchReading& reading, const Command& command, Host host)
-    : reading_(reading), state_{.host = std::move(host)}, own_name_(command.words[0]) {
+    : reading_(reading),
+      state_{.host = std::move(host), .input = command.input},
+      own_name_(command.words[0]) {
   for (const auto& [name, value] : reading.context.given) set(name, value);
   for (const auto& [name, value] : command.variables)
     set(name, {.items = {value}, .is_exported = true});
@@ -103,7 +105,9 @@ Shell::Outcome Shell::run(const ShellNode& node, const Redirected& redirected) {
   if (kind == "pipeline") return run_pipeline(node, redirected);
   if (kind == "test_command") return run_test(node);
   if (kind == "list" && node.children.size() == 3) {
-    return run_list(node.children[0], node.children[1].kind == "&&", run(node.children[0]),
+    // The grammar takes `a | b | c || d` for `a | (b | c || d)`.
+    return run_list(node.children[0], node.children[1].kind == "&&",
+                    run(node.children[0], {.input = redirected.input}),
                     [&] { return run(node.children[2], redirected); });
   }
   if (kind == "negated_command") {
@@ -230,8 +234,7 @@ Shell::Outcome Shell::run_with_redirects(const ShellNode& node, const ShellNode*
   if (target) {
     PlacedText text = output_of(step);
     if (appends) text = reading_.file(*target, state_.host).value_or(PlacedText()) + text;
-    state_.host.files[state_.host.site.full_path(target->spelling())] =
-        std::make_shared<const PlacedText>(std::move(text));
+    write_file(*target, std::move(text));
   } else {
     step();
   }
@@ -241,6 +244,7 @@ Shell::Outcome Shell::run_with_redirects(const ShellNode& node, const ShellNode*
 Shell::Outcome Shell::run_pipeline(const ShellNode& node, const Redirected& redirected) {
   const Nodes stages = named_children(node);
   std::optional<PlacedText> input = redirected.input;
+  bool has_failed = false;
   Outcome outcome;
   for (const ShellNode* stage : stages) {
     const auto step = [&](const Nodes& words) {
@@ -250,8 +254,10 @@ Shell::Outcome Shell::run_pipeline(const ShellNode& node, const Redirected& redi
       step(redirected.words);
     } else {
       input = output_of([&] { step({}); });
+      has_failed = has_failed || outcome.holds == false;
     }
   }
+  if (has_failed && state_.fails_with_any_stage) outcome.holds = false;
   return outcome;
 }
 
@@ -443,6 +449,7 @@ Shell::Outcome Shell::run_command(const ShellNode& node, const Redirected& redir
     outcome = *built_in;
   } else {
     command.variables = exported();
+    if (!command.input && (is_shell(program) || program == "sudo")) command.input = state_.input;
     follow_command(command, state_.host, reading_);
     if (state_.output)
       print(

@@ -50,7 +50,8 @@ class Shell {
     std::optional<PlacedText> input;   // what a loop or a group has yet to read
     Flow flow = Flow::on;
     bool exports_all = false;
-    bool is_fallback = false;  // the branch that the script would take ended it
+    bool fails_with_any_stage = false;  // pipefail
+    bool is_fallback = false;           // the branch that the script would take ended it
   };
   struct Outcome {
     std::optional<bool> holds = true;
@@ -110,6 +111,8 @@ class Shell {
   Environment exported() const;
   std::optional<Outcome> run_builtin(const Command& command);
   std::optional<PlacedText> printed_by(const Command& command);
+  void write_file(const PlacedText& name, PlacedText text);
+  void change_files(const Command& command);
   Outcome source(const PlacedWords& words);
   void set_options(const PlacedWords& words);
   Outcome read_into(const Command& command);

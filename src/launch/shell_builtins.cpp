@@ -4,6 +4,7 @@
 
 #include "core/lists.h"
 #include "core/text.h"
+#include "launch/launch_files.h"
 #include "launch/limits.h"
 #include "launch/shell.h"
 #include "launch/shell_filters.h"
@@ -262,21 +263,54 @@ std::optional<PlacedText> Shell::printed_by(const Command& command) {
     return interpolated(*command.input, exported(), reading_);
   if (name == "sudo" && command.words.size() > 1 && command.words[1] == "tee")
     return printed_by({{command.words.begin() + 1, command.words.end()}, {}, command.input});
-  if (name == "tee" && command.input && command.words.size() == 2) {
-    state_.host.files[site.full_path(first.spelling())] =
-        std::make_shared<const PlacedText>(*command.input);
+  if (name == "tee" && command.input && operands.size() == 1) {
+    write_file(
+        first,
+        (contains(command.words, "-a") ? reading_.file(first, state_.host).value_or("") : "") +
+            *command.input);
     return command.input;
   }
   if (name != "cat" || operands.size() > 1) return std::nullopt;
-  return operands.empty() ? command.input : reading_.file(first, state_.host);
+  if (!operands.empty()) return reading_.file(first, state_.host);
+  return command.input ? command.input : state_.input;
+}
+
+void Shell::write_file(const PlacedText& name, PlacedText text) {
+  state_.host.files[state_.host.site.full_path(name.spelling())] =
+      std::make_shared<const PlacedText>(std::move(text));
+}
+
+// `cp`, `mv` and `sed -i`, where they change a file of variables or a launch file.
+void Shell::change_files(const Command& command) {
+  const PlacedWords& words = command.words;
+  const PlacedText& target = words.back();
+  const PlacedWords operands = operands_of(words);
+  const bool edits = words[0] == "sed" && std::ranges::any_of(words, [](const PlacedText& word) {
+                       return word.starts_with("-i");
+                     });
+  const bool copies =
+      (words[0] == "cp" || words[0] == "mv") && operands.size() == 2 && !contains(words, "-n");
+  if ((!edits && !copies) ||
+      (target.str().find("env") == PlacedText::npos && !launch_kind(target.str(), "")))
+    return;
+  const auto text_of_file = [&](const PlacedText& path) {
+    return reading_.file(path, state_.host);
+  };
+  if (const std::optional<PlacedText> text =
+          edits ? filtered(command, text_of_file) : text_of_file(operands[0])) {
+    write_file(target, *text);
+  } else if (text_of_file(target)) {
+    write_file(target, reading_.gap(target.spelling(), target,
+                                    "is changed in a way that we do not follow"));
+  }
 }
 
 Shell::Outcome Shell::source(const PlacedWords& words) {
   const std::optional<PlacedText> text = reading_.called_file(words[1], state_.host);
   // A virtual environment's script sets the PATH.
   if (words[1].str().ends_with("activate")) return {};
-  if (!text) {
-    state_.host.note_unread(words[1]);
+  if (!text || text->is_gap()) {
+    state_.host.note_unread(text.value_or(words[1]));
     return {true, true};
   }
   const PlacedText outer =
@@ -295,6 +329,7 @@ void Shell::set_options(const PlacedWords& words) {
     const bool is_long = word->str().ends_with('o') && word + 1 != words.end();
     if (word->str().find('a') != PlacedText::npos || (is_long && word[1] == "allexport"))
       state_.exports_all = sign == '-';
+    if (is_long && word[1] == "pipefail") state_.fails_with_any_stage = sign == '-';
     if (is_long) ++word;
   }
 }
@@ -346,6 +381,7 @@ std::optional<Shell::Outcome> Shell::run_builtin(const Command& command) {
   const PlacedWords& words = command.words;
   const std::string& name = words[0].str();
   const PlacedWords operands = operands_of(words);
+  change_files(command);
   if (name == "true" || name == ":" || name == "false")
     return Outcome{name != "false", reading_.takes_every_branch};
   if (name == "test") return test({words.begin() + 1, words.end()});

@@ -247,7 +247,7 @@ void Shell::expand_part(const ShellNode& node, Fields& out) {
     const PlacedText output = substitution(node);
     const std::string name = "/dev/fd/63";
     if (output.is_gap()) return out.add(output);
-    state_.host.files[name] = std::make_shared<const PlacedText>(output + "\n");
+    write_file(name, output + "\n");
     out.add(name);
   } else if (kind == "raw_string") {
     // In "${a:-'b'}" the single quotes stay.

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "launch/commands.h"
 #include "launch/limits.h"
 #include "launch/variables.h"
 
@@ -45,7 +44,8 @@ struct Arguments {
       if (word[0] != '-' || word.size() == 1) {
         operands.push_back(word);
       } else if (letters_with_values.find(word[1]) != std::string_view::npos) {
-        values.emplace_back(word[1], *option_value(words, at, {word.str().substr(0, 2)}));
+        values.emplace_back(word[1],
+                            word.size() == 2 && at + 1 < words.size() ? words[++at] : word.sub(2));
       } else {
         letters += word.str().substr(1);
       }
@@ -101,15 +101,16 @@ class Filter {
     Arguments given(command_.words, "e");
     const PlacedWords scripts = given.take_expressions();
     Output text = input(given.operands);
-    if (!given.has_only("Er") || scripts.empty()) return std::nullopt;
+    const bool is_extended = given.has('E') || given.has('r');
+    if (!given.has_only("Eri") || scripts.empty()) return std::nullopt;
     for (const PlacedText& script : scripts) {
       const PlacedWords parts = script.split(script[1]);
       if (!text || parts.size() != 4 || !(parts[0] == "s") || !is_short_and_known(parts[1]) ||
           !(parts[3] == "g" || parts[3].empty()) ||
           parts[2].str().find_first_of("&\\") != PlacedText::npos)
         return std::nullopt;
-      text = replaced(*text, given.letters.empty() ? extended(parts[1].str()) : parts[1].str(),
-                      parts[2], !parts[3].empty());
+      text = replaced(*text, is_extended ? parts[1].str() : extended(parts[1].str()), parts[2],
+                      !parts[3].empty());
     }
     return text;
   }

@@ -52,6 +52,10 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
           "b\nE",
           R"(vllm serve a > /dev/null --b 2>&1 c | cat & wait; true && vllm serve d 2>&1)",
           "export A=\"${A:-$((32 << 30))}\"\nvllm serve $A $((1<<4)) ${B:-$((A / 1024))}",
+          "bash -s -- a b <<'X'\nvllm serve $2 $(echo k=3 | cut -d= -f2)\nX\nbash -n <<X\nvllm "
+          "serve no\nX\nbash -c 'bash -c \"$(cat)\"' <<X\nvllm serve c\nX",
+          "bash -c 'T=1 bash -s' <<'X'\nvllm serve $T\nX\nset -o pipefail; vllm serve $(echo a | "
+          "grep b | cut -d= -f2 || echo c)",
           "a=x; b=$a-$a/c; export d=$a-$a/c; vllm serve $b $d",
           "vllm serve d \\\n\nvllm serve e\n\\\n vllm serve f",
           R"x(vllm serve "$(basename a/b)" $(dirname a/b) "$(printf '%s-%d' a 1)" `echo c  d`)x",
@@ -84,8 +88,11 @@ TEST(Shell, FindsTheServerBehindOtherPrograms) {
   for (const char* script :
        {"V=$(which vllm); $V serve m", "$VLLM_BIN serve m", "ssh host <<E\nvllm serve m\nE",
         "docker exec -i a bash <<E\nvllm serve m\nE", "sbatch <<E\n#!/bin/sh\nvllm serve m\nE",
-        "export VLLM_A=1; sudo vllm serve m", "log_info vllm serve is starting; vllm serve m",
-        "cat > a.sh <<E\nvllm serve m\nE", "cat > a.sh <<'E'\nvllm serve $1\nE\nsh a.sh m",
+        "export VLLM_A=1; sudo vllm serve m", "sudo -iu me <<E\nvllm serve m\nE",
+        "echo M=a > x.env; cp x.env .env; sed -i s/a/m/ .env; . ./.env; vllm serve $M",
+        "echo M=a > .env; echo M=m | tee -a .env; . ./.env; vllm serve $M",
+        "log_info vllm serve is starting; vllm serve m", "cat > a.sh <<E\nvllm serve m\nE",
+        "cat > a.sh <<'E'\nvllm serve $1\nE\nsh a.sh m",
         "sudo tee a.service <<X\n[Service]\nExecStart=vllm serve m\nX"})
     EXPECT_EQ(followed(script), "vllm: [vllm][serve][m]") << script;
   EXPECT_EQ(followed("cat > j <<'E'\n#!/bin/sh\n#SBATCH --gres=gpu:1\nvllm serve $1 $T\nE\n"
@@ -96,7 +103,7 @@ TEST(Shell, FindsTheServerBehindOtherPrograms) {
 }
 
 TEST(Shell, DeclinesWhatMayHideAServer) {
-  EXPECT_EQ(followed("pm2 start 'A=1 vllm serve m'"), ":  !pm2");
+  EXPECT_EQ(followed("pm2 start 'A=1 vllm serve org/m'"), ":  !pm2");
   EXPECT_EQ(followed("B=$(find . -name llama-server); $B -m m"), ":  !B");
   EXPECT_EQ(followed("python3 -m dynamo.vllm --model m"), ":  !python -m dynamo.vllm");
   EXPECT_EQ(followed("docker run $IMAGE org/m -tp 2"), ":  !IMAGE");

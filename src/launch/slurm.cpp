@@ -85,6 +85,8 @@ bool submit_job(const Command& command, const Host& host, LaunchReading& reading
   const std::optional<PlacedText> script =
       name != words.end() ? reading.called_file(*name, host) : command.input;
   if (!script) return false;
+  // A job that queues itself again.
+  if (command.variables.contains("SLURM_JOB_ID") && script->quotes(words[0])) return true;
 
   const PlacedWords options(words.begin() + 1, name);
   Host job = host;
