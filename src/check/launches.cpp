@@ -51,7 +51,6 @@ void drop_edits_beside_secrets(const Launch& launch, Report& report) {
 }
 
 void add_own_items(const Launch& launch, Report& report) {
-  drop_edits_beside_secrets(launch, report);
   report.unchecked.insert(report.unchecked.begin(), launch.unchecked.begin(),
                           launch.unchecked.end());
   std::erase_if(report.findings, [&](const Finding& finding) {
@@ -206,6 +205,7 @@ std::vector<Report> check_launches(const Library& library, const Request& reques
     const int count = ++name_counts[name];
     report.name = count == 1 ? name : fmt::format("{} ({})", name, count);
     report.listed_at = checked.launch->place;
+    drop_edits_beside_secrets(*checked.launch, report);
   }
   for (const std::string& folder : found.model_folders) {
     Request own = request;
