@@ -341,9 +341,10 @@ Shell::Outcome Shell::read_into(const Command& command) {
   std::string options;
   for (std::size_t at = 1; at < words.size(); ++at) {
     if (words[at].starts_with("-")) options += words[at].str();
-    if (words[at].starts_with("-") && words[at].str().ends_with('d') && at + 1 < words.size() &&
-        !words[++at].empty())
-      options += '?';
+    if (words[at - 1].starts_with("-") && words[at - 1].str().ends_with('d')) {
+      options += words[at].empty() ? "" : "?";  // only an empty delimiter is followed
+      continue;
+    }
     if (!words[at].empty() && name_length(words[at].str()) == words[at].size())
       names.push_back(words[at]);
   }

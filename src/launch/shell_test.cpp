@@ -48,14 +48,30 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
           "cd /tmp; f=$(echo a && echo b >/dev/null); vllm serve $f",
           "echo c >/dev/null && bash <<E && vllm serve e\nvllm serve d\nE",
           "cat <<C\nvllm serve no\nC\nvllm serve yes",
-          "cat <<C>/dev/null\nno\nC\ncat <<'D'|bash\nvllm serve a\nD\ncat <<E|bash\nvllm serve "
-          "b\nE",
+          R"x(cat <<C>/dev/null
+no
+C
+cat <<'D'|bash
+vllm serve a
+D
+cat <<E|bash
+vllm serve b
+E)x",
           R"(vllm serve a > /dev/null --b 2>&1 c | cat & wait; true && vllm serve d 2>&1)",
           "export A=\"${A:-$((32 << 30))}\"\nvllm serve $A $((1<<4)) ${B:-$((A / 1024))}",
-          "bash -s -- a b <<'X'\nvllm serve $2 $(echo k=3 | cut -d= -f2)\nX\nbash -n <<X\nvllm "
-          "serve no\nX\nbash -c 'bash -c \"$(cat)\"' <<X\nvllm serve c\nX",
-          "bash -c 'T=1 bash -s' <<'X'\nvllm serve $T\nX\nset -o pipefail; vllm serve $(echo a | "
-          "grep b | cut -d= -f2 || echo c)",
+          R"x(bash -s -- a b <<'X'
+vllm serve $2 $(echo k=3 | cut -d= -f2)
+X
+bash -n <<X
+vllm serve no
+X
+bash -c 'bash -c "$(cat)"' <<X
+vllm serve c
+X)x",
+          R"x(bash -c 'T=1 bash -s' <<'X'
+vllm serve $T
+X
+set -o pipefail; vllm serve $(echo a | grep b | cut -d= -f2 || echo c))x",
           "a=x; b=$a-$a/c; export d=$a-$a/c; vllm serve $b $d",
           "vllm serve d \\\n\nvllm serve e\n\\\n vllm serve f",
           R"x(vllm serve "$(basename a/b)" $(dirname a/b) "$(printf '%s-%d' a 1)" `echo c  d`)x",
@@ -63,12 +79,17 @@ TEST(Shell, GivesTheWordsThatBashDoes) {
           R"x(d=0,1,2; vllm serve $(echo $d | tr ',' '\n' | wc -l) $(tr , ' ' <<< $d | wc -w) $(echo $d | cut -d, -f2) $(echo $d | tr -d ,))x",
           R"x(vllm serve $(printf 'a=1\n#b\n\nc=2\n' | grep -v '^#' | xargs) $(echo aXbX | sed -e 's/X/1/g' -e 's|^a\(b\)*|c|') $(echo 'a+' | sed -E 's/a+/b/'))x",
           R"x(source <(printf '#a\nT=2\n' | grep -Ev '^(#|$)'); vllm serve $T $(echo a | grep b || echo none))x",
-          "IFS=: read -r m t rest <<< 'a::c:d'; read x y <<< ' 1  2 3 '; vllm serve $m \"$t\" "
-          "$rest $x \"$y\"",
-          "while IFS='=' read -r k v; do export \"$k=$v\"; done "
-          "<<E\nA=1\nA=1\nB=x=y\nE\nvllm serve $A $B",
-          "read -r -d '' c <<E\nvllm serve m\nE\nbash -c \"$c\"; printf 'a\\nb\\n' | while read n; "
-          "do vllm serve $n; done",
+          R"x(IFS=: read -r m t rest <<< 'a::c:d'; read x y <<< ' 1  2 3 '; vllm serve $m "$t" $rest $x "$y")x",
+          R"x(while IFS='=' read -r k v; do export "$k=$v"; done <<E
+A=1
+A=1
+B=x=y
+E
+vllm serve $A $B)x",
+          R"x(read -r -d '' c <<E
+vllm serve m
+E
+bash -c "$c"; printf 'a\nb\n' | while read n; do vllm serve $n; done)x",
           R"(f() { vllm serve "$1"; exit; }; : "${M:=m}"; export A=1 B="$M"; unset A; f "${A:-$B}"; vllm serve no)",
       }) {
     const std::string real = as_bash_runs(script);
