@@ -46,32 +46,25 @@ PlacedText without_idle_backslashes(const PlacedText& text) {
   return kept += text.sub(done);
 }
 
-// It takes all of `<<EOF>file` for the word that ends a here-document.
-PlacedText with_gaps_after_delimiters(const PlacedText& text) {
-  static const RE2 delimiter(R"((<<-?[ \t]*\\?\w+)[>|;&])");
-  PlacedText spaced;
-  std::size_t done = 0;
-  re2::StringPiece rest(text.str());
-  for (re2::StringPiece found; RE2::FindAndConsume(&rest, delimiter, &found);) {
-    const auto end = static_cast<std::size_t>(found.end() - text.str().data());
-    spaced += text.sub(done, end - done) + " ";
-    done = end;
-  }
-  return spaced += text.sub(done);
-}
-
-// And it takes the shift in `${A:-$((1 << 30))}` for a here-document.
-PlacedText without_plain_shifts(const PlacedText& text) {
-  static const RE2 shift(R"(\$\(\( *\d+ *(<<) *\d+ *\)\))");
+// With `replacement` for the one group of each match.
+PlacedText replaced(const PlacedText& text, const RE2& pattern, const char* replacement) {
   PlacedText changed;
   std::size_t done = 0;
   re2::StringPiece rest(text.str());
-  for (re2::StringPiece sign; RE2::FindAndConsume(&rest, shift, &sign);) {
-    const auto at = static_cast<std::size_t>(sign.data() - text.str().data());
-    changed += text.sub(done, at - done) + "* 2 **";
-    done = at + sign.size();
+  for (re2::StringPiece group; RE2::FindAndConsume(&rest, pattern, &group);) {
+    const auto at = static_cast<std::size_t>(group.data() - text.str().data());
+    changed += text.sub(done, at - done) + replacement;
+    done = at + group.size();
   }
   return changed += text.sub(done);
+}
+
+// It takes all of `<<EOF>file` for the word that ends a here-document, and the shift in
+// `${A:-$((1 << 30))}` for the start of one.
+PlacedText with_plain_here_documents(const PlacedText& text) {
+  static const RE2 after_delimiter(R"(<<-?[ \t]*\\?\w+()[>|;&])");
+  static const RE2 shift(R"(\$\(\( *\d+ *(<<) *\d+ *\)\))");
+  return replaced(replaced(text, after_delimiter, " "), shift, "* 2 **");
 }
 
 // And it cuts the value of `a=$b-$c/d` in two.
@@ -149,7 +142,7 @@ Script parse_script(PlacedText text) {
     throw InputError(place_in(text, 0), fmt::format("a script of more than {} is not read",
                                                     binary_size(limits::script_bytes)));
   }
-  text = without_plain_shifts(with_gaps_after_delimiters(without_quoted_comments(text)));
+  text = with_plain_here_documents(without_quoted_comments(text));
   text = without_idle_backslashes(text + "\n\n");
   const std::unique_ptr<TSParser, void (*)(TSParser*)> parser(ts_parser_new(), ts_parser_delete);
   ts_parser_set_language(parser.get(), tree_sitter_bash());
