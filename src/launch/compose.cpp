@@ -34,9 +34,10 @@ class ComposeFile {
   // Lays a service of this file over the container.
   void apply(const YamlNode& service, Container& container) {
     if (service["extends"]) extend(service["extends"], container);
-    if (const YamlNode& settings = build_of(service)) build(settings, container);
+    const YamlNode& build_settings = build_of(service);
+    if (build_settings) build(build_settings, container);
     Host& host = container.host;
-    if (service["image"] && (host.image.empty() || !build_of(service)))
+    if (service["image"] && (host.image.empty() || !build_settings))
       host.image = text_of(service["image"]);
     if (service["working_dir"]) host.site.folder = text_of(service["working_dir"]).str();
     for (const YamlNode& entry : items_of(service["env_file"])) {
@@ -47,7 +48,7 @@ class ComposeFile {
     add_variables(service["environment"], container.variables);
     if (service["entrypoint"]) {
       container.entrypoint = words_of(service["entrypoint"]);
-      if (build_of(service)) container.arguments.reset();
+      if (build_settings) container.arguments.reset();
     }
     if (service["command"]) container.arguments = words_of(service["command"]);
     add_mounts(service, host);

@@ -127,7 +127,6 @@ class RunOptions {
     reading_.spend(
         64 * (image.variables.size() + image.host.files.size() + image.host.site.mounts.size()));
     host.image = image.host.image;
-
     host.is_built_here = image.host.is_built_here;
     host.installed = image.host.installed;
     host.files.insert(image.host.files.begin(), image.host.files.end());

@@ -205,10 +205,11 @@ Servers::Match Servers::match(std::span<const PlacedText> words) {
     const bool is_asked = asked_.substr(0, asked_.find('@')) == server.runtime->name();
     for (const std::string& launcher : server.rules.launchers) {
       // `$VLLM_BIN serve`
-      if (const std::string program = launcher.substr(0, launcher.find(' '));
-          start.size() > 1 && words[0].is_gap() && words[1] == "serve" &&
-          in_lower_case(words[0].spelling()).find(program) != std::string::npos)
-        start[0].text = program;
+      if (start.size() > 1 && words[0].is_gap() && words[1] == "serve") {
+        const std::string program = launcher.substr(0, launcher.find(' '));
+        if (in_lower_case(words[0].spelling()).find(program) != std::string::npos)
+          start[0].text = program;
+      }
       const std::size_t length = kvcontract::launcher_length(start, launcher);
       if (length > best.length || (length > 0 && length == best.length && is_asked))
         best = {&server, &launcher, length};

@@ -15,6 +15,7 @@
 #include <string>
 
 #include "launch/reading.h"
+#include "launch/shell_filters.h"
 #include "launch/shell_syntax.h"
 
 namespace kvcontract {
@@ -111,8 +112,9 @@ class Shell {
   Environment exported() const;
   std::optional<Outcome> run_builtin(const Command& command);
   std::optional<PlacedText> printed_by(const Command& command);
+  FileText file_reader();
   void write_file(const PlacedText& name, PlacedText text);
-  void change_files(const Command& command);
+  void change_files(const Command& command, const PlacedWords& operands);
   Outcome source(const PlacedWords& words);
   void set_options(const PlacedWords& words);
   Outcome read_into(const Command& command);

@@ -275,16 +275,19 @@ std::optional<PlacedText> Shell::printed_by(const Command& command) {
   return command.input ? command.input : state_.input;
 }
 
+FileText Shell::file_reader() {
+  return [this](const PlacedText& path) { return reading_.file(path, state_.host); };
+}
+
 void Shell::write_file(const PlacedText& name, PlacedText text) {
   state_.host.files[state_.host.site.full_path(name.spelling())] =
       std::make_shared<const PlacedText>(std::move(text));
 }
 
 // `cp`, `mv` and `sed -i`, where they change a file of variables or a launch file.
-void Shell::change_files(const Command& command) {
+void Shell::change_files(const Command& command, const PlacedWords& operands) {
   const PlacedWords& words = command.words;
   const PlacedText& target = words.back();
-  const PlacedWords operands = operands_of(words);
   const bool edits = words[0] == "sed" && std::ranges::any_of(words, [](const PlacedText& word) {
                        return word.starts_with("-i");
                      });
@@ -293,9 +296,7 @@ void Shell::change_files(const Command& command) {
   if ((!edits && !copies) ||
       (target.str().find("env") == PlacedText::npos && !launch_kind(target.str(), "")))
     return;
-  const auto text_of_file = [&](const PlacedText& path) {
-    return reading_.file(path, state_.host);
-  };
+  const FileText text_of_file = file_reader();
   if (const std::optional<PlacedText> text =
           edits ? filtered(command, text_of_file) : text_of_file(operands[0])) {
     write_file(target, *text);
@@ -382,7 +383,7 @@ std::optional<Shell::Outcome> Shell::run_builtin(const Command& command) {
   const PlacedWords& words = command.words;
   const std::string& name = words[0].str();
   const PlacedWords operands = operands_of(words);
-  change_files(command);
+  change_files(command, operands);
   if (name == "true" || name == ":" || name == "false")
     return Outcome{name != "false", reading_.takes_every_branch};
   if (name == "test") return test({words.begin() + 1, words.end()});
@@ -401,11 +402,8 @@ std::optional<Shell::Outcome> Shell::run_builtin(const Command& command) {
       print(words.back() + "\n");
       return Outcome{true, true};
     }
-    const auto text_of_file = [&](const PlacedText& path) {
-      return reading_.file(path, state_.host);
-    };
-    reading_.spend(command.input.value_or(PlacedText()).size());
-    if (const std::optional<PlacedText> text = filtered(command, text_of_file)) {
+    reading_.spend(command.input ? command.input->size() : 0);
+    if (const std::optional<PlacedText> text = filtered(command, file_reader())) {
       print(*text);
       return Outcome{name != "grep" || !text->empty()};
     }
