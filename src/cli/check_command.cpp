@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <sstream>
 
 #include "check/check.h"
 #include "check/edits.h"
@@ -93,11 +92,7 @@ Exit run_check(const Arguments& arguments, const Console& console) {
     return exit;
   }
   console.out << diff_of(reports, console.secrets) << std::flush;
-  std::ostringstream text;
-  Console aside(text, text);
-  aside.secrets = console.secrets;
-  write_reports(std::move(reports), false, arguments, aside);
-  console.tell(text.str());
+  write_reports(std::move(reports), false, arguments, console.aside());
   return exit;
 }
 

@@ -15,6 +15,13 @@ class Console {
 
   void tell(std::string_view text) const { errors_ << secrets.masked(text) << std::flush; }
 
+  // For a report that goes to standard error, as standard output holds something else.
+  Console aside() const {
+    Console console(errors_, errors_);
+    console.secrets = secrets;
+    return console;
+  }
+
   std::ostream& out;
   bool colour;
   Secrets secrets;  // of the command line and the environment

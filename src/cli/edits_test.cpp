@@ -47,6 +47,7 @@ TEST_F(Edits, NoLineIsShownThatHoldsASecretWithNoName) {
   const Ran ran = here_.run({"check", "--diff", "serve.sh"});
   EXPECT_EQ(ran.exit, 1);
   EXPECT_FALSE(ran.says("opensesame")) << ran.text;
+  EXPECT_TRUE(ran.says("--api-key (no bearing on the verdict)")) << ran.text;
 }
 
 TEST_F(Edits, AContextThatYarnWasMeantToExtendIsNotCut) {

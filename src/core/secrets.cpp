@@ -257,7 +257,6 @@ class SecretFinder {
   void after_flag() {
     skip("\\\"'");
     skip(" \t=,");
-    if (is_at("(")) return;  // our own remark on the flag
     if (!rest().starts_with("--")) take_value(" \t\n\"'`");
     while (skip(" \t,")) {
       const std::string_view next = rest().substr(is_at("\"'") ? 1 : 0);

@@ -28,6 +28,7 @@ TEST(Secrets, AreMaskedWhereSomethingMarksThem) {
       {"K=ab; serve --api-key $K", "K=**; serve --api-key **"},
       {"curl -u me:ab -v", "curl -u me:** -v"},
       {"postgres://u:p/w@h/db", "postgres://*****@h/db"},
+      {"--api-key (abc -tp 3", "--api-key **** -tp 3"},
       {"--api-keyabcdef -tp 3", "--api-key****** -tp 3"},
       {"password: \xC3\xA9t\xC3\xA9", "password: ***"}};
   for (const auto& [text, masked] : examples) EXPECT_EQ(Secrets().masked(text), masked);
